@@ -1,0 +1,1 @@
+"""General estimators that know nothing about water or files."""

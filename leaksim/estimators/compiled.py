@@ -1,0 +1,39 @@
+"""The one way inner loops are compiled."""
+
+from collections.abc import Callable
+from typing import TypeVar, cast
+
+import numba
+
+_Function = TypeVar("_Function", bound=Callable[..., object])
+
+# Sums may be reordered so that they vectorise; NaN and infinity keep their meaning.
+_FAST_MATH = {"contract", "reassoc", "nsz", "arcp"}
+
+
+def compiled(function: _Function) -> _Function:
+    """Compile a loop that Python calls, and cache it on disk."""
+    return cast(
+        _Function,
+        numba.njit(cache=True, error_model="numpy", fastmath=_FAST_MATH, no_cfunc_wrapper=True)(
+            function
+        ),
+    )
+
+
+def compiled_step(function: _Function) -> _Function:
+    """Compile a step that only other compiled code calls. It must not allocate.
+
+    Without Python wrappers and reference counts it compiles sooner and inlines into its caller.
+    """
+    return cast(
+        _Function,
+        numba.njit(
+            error_model="numpy",
+            fastmath=_FAST_MATH,
+            no_cpython_wrapper=True,
+            no_cfunc_wrapper=True,
+            forceinline=True,
+            _nrt=False,
+        )(function),
+    )

@@ -1,0 +1,1 @@
+"""The shared vocabulary: sites, scenarios, readings, events and results."""

@@ -1,0 +1,71 @@
+"""What the monitor and the analysis find."""
+
+from dataclasses import asdict, dataclass
+from datetime import datetime
+from typing import Any, Literal
+from zoneinfo import ZoneInfo
+
+from leaksim.model.channels import Role
+
+Z_95 = 1.959963984540054
+
+
+def iso_time(time_s: float | None, timezone: str) -> str | None:
+    if time_s is None:
+        return None
+    return datetime.fromtimestamp(round(time_s), ZoneInfo(timezone)).isoformat()
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value and its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+    @classmethod
+    def normal(cls, value: float, sd: float) -> "Estimate":
+        return cls(float(value), float(value - Z_95 * sd), float(value + Z_95 * sd))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Event:
+    """One real happening. Times are seconds since 1970 UTC."""
+
+    id: int = 0
+    kind: Literal["leak", "meter", "sensor", "overflow"]
+    onset_s: float
+    raised_s: float | None = None
+    """The stamp at which the monitor first raised it. It never changes; hindsight has none."""
+    ended_s: float | None = None
+    where: Literal["between_meters", "downstream"] | None = None
+    channel: Role | None = None
+    column: str | None = None
+    fault: Literal["frozen", "spiking", "silent", "gap", "jump"] | None = None
+    flow_m3h: Estimate | None = None
+    factor: Estimate | None = None
+    volume_m3: float | None = None
+    cost: float | None = None
+    growing: bool = False
+    """A leak that grows or a meter that drifts."""
+    withdrawn: bool = False
+    """Later data showed that nothing had changed."""
+
+    def to_dict(self, timezone: str) -> dict[str, Any]:
+        """The event as it stands in ``result.json``: fields that do not apply are left out."""
+        fields = asdict(self)
+        head = {name: fields.pop(name) for name in ("id", "kind")}
+        for name in ("onset", "raised", "ended"):
+            head[name] = iso_time(fields.pop(f"{name}_s"), timezone)
+        if self.raised_s is None:
+            del head["raised"]
+        return head | {k: v for k, v in fields.items() if v is not None and v is not False}
+
+
+@dataclass(frozen=True)
+class Note:
+    """Something the reader must know, in whole sentences."""
+
+    topic: Literal["setup", "identifiability", "assumption", "disagreement"]
+    text: str

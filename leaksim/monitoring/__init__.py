@@ -1,0 +1,1 @@
+"""Readings to estimates and events, causally."""

@@ -1,0 +1,33 @@
+"""What the monitor asks of each of its watches."""
+
+from typing import Any, Protocol
+
+from leaksim.estimators.arrays import Flags, Floats
+from leaksim.model.events import Estimate, Event, Note
+from leaksim.model.readings import Readings
+
+State = dict[str, Any]
+"""Nested dicts whose leaves are numpy arrays or JSON values, so that it saves without pickle."""
+
+
+class Watch(Protocol):
+    """A causal estimator. However a log is split over calls to `update`, it ends the same."""
+
+    def update(self, readings: Readings, suspect: Flags) -> dict[str, Floats]:
+        """Take the next rows; return trajectory columns with one value for each.
+
+        `suspect[series, row]` marks readings that were in doubt when they arrived.
+        """
+
+    def events(self) -> list[Event]:
+        """Every event so far, without ids. None ever vanishes or changes its `raised_s`."""
+
+    def estimates(self) -> dict[str, Estimate]: ...
+
+    def notes(self) -> list[Note]: ...
+
+    def smallest_daily_leak_m3h(self) -> float | None: ...
+
+    def state(self) -> State: ...
+
+    def restore(self, state: State) -> None: ...

@@ -1,0 +1,1 @@
+"""A scenario to sensor readings and the truth behind them."""
