@@ -1,7 +1,118 @@
 """The site file's settings for live sources and alerts."""
 
-from leaksim.model.schema import Section
+import re
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, Field, ValidationInfo, model_validator
+
+from leaksim.model.schema import Duration, KeyedError, OneOrMany, Section
+from leaksim.model.units import DAY_S, HOUR_S
+
+VARIABLE = re.compile(r"\$\{(\w+)\}")
+"""How an address names an environment variable."""
+
+_PASSWORD = re.compile(r"://[^/@:]*:([^/]*)@|[?&;](?:pass|password|pwd)=([^&;]*)", re.IGNORECASE)
+
+
+def passwords_in(address: str) -> list[str]:
+    """What stands in the places of a URL where a password goes."""
+    return [found for match in _PASSWORD.findall(address) for found in match if found]
+
+
+def _without_password(address: str) -> str:
+    if not all(VARIABLE.fullmatch(password) for password in passwords_in(address)):
+        raise ValueError(
+            "a password must not stand in the site file. Put it in an environment variable, "
+            "and write ${ITS_NAME} in its place"
+        )
+    return address
+
+
+def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
+    return ((info.context or {}).get("folder", Path()) / path.expanduser()).absolute()
+
+
+Address = Annotated[str, AfterValidator(_without_password)]
+NearbyPath = Annotated[Path, AfterValidator(_beside_the_file)]
+"""A path that is relative to the YAML file that holds it."""
+
+
+class SourceSettings(Section):
+    """One place that readings come from: a file, a folder, a broker or a database."""
+
+    name: str | None = Field(None, description="What events and messages call this source.")
+    file: NearbyPath | None = Field(None, description="A log that grows and may be rotated.")
+    folder: NearbyPath | None = Field(None, description="A folder into which logs are dropped.")
+    pattern: str = Field("*", description="The names to read in the folder, such as *.csv.")
+    mqtt: Address | None = Field(None, description="mqtt[s]://[user:${PASSWORD}@]host[:port]")
+    topics: Annotated[tuple[str, ...], OneOrMany] = ()
+    sql: Address | None = Field(None, description="A SQLAlchemy URL.")
+    query: str | None = Field(None, description="A SELECT whose rows are laid out as a log's.")
+    watermark: str | None = Field(None, description="The query's column that rises with new rows.")
+    every_s: Duration | None = Field(None, alias="every", gt=0, description="Time between looks.")
+    silence_s: Duration | None = Field(
+        None, alias="silence", gt=0, description="Time without a new reading that is an event."
+    )
+
+    @property
+    def label(self) -> str:
+        """A name that is safe to show: addresses may hold secrets."""
+        path = self.file or self.folder
+        return self.name or (path.name if path else "mqtt" if self.mqtt else "sql")
+
+    @property
+    def interval_s(self) -> float:
+        return self.every_s or (30.0 if self.sql else 0.5)
+
+    @property
+    def patience_s(self) -> float:
+        """A drop folder may be filled only once a night."""
+        return self.silence_s or (DAY_S if self.folder else 0.0) + 2 * HOUR_S
+
+    @model_validator(mode="after")
+    def _check_keys_suit_the_kind(self) -> Self:
+        if sum(place is not None for place in (self.file, self.folder, self.mqtt, self.sql)) != 1:
+            raise ValueError("give exactly one of file, folder, mqtt and sql")
+        kinds = {"pattern": "folder", "topics": "mqtt", "query": "sql", "watermark": "sql"}
+        for key, kind in kinds.items():
+            if getattr(self, kind) and not getattr(self, key):
+                raise KeyedError((kind,), f"this source also needs `{key}`. Add it")
+            if key in self.model_fields_set and not getattr(self, kind):
+                raise KeyedError((key,), f"this key belongs to a {kind} source. Remove it")
+        if self.query and not re.match(r"\s*(select|with)\b[^;]*;?\s*$", self.query, re.IGNORECASE):
+            raise KeyedError(("query",), "write one SELECT statement")
+        return self
+
+
+class AlertSettings(Section):
+    to: Annotated[tuple[Address, ...], OneOrMany] = Field(
+        min_length=1, description="Apprise URLs, with ${VARIABLE} in place of each secret."
+    )
+    max_age_s: Duration = Field(
+        3 * DAY_S, alias="max_age", gt=0, description="Anything older is history, and not sent."
+    )
 
 
 class LiveSettings(Section):
     """Where readings come from and where alerts go."""
+
+    sources: Annotated[tuple[SourceSettings, ...], OneOrMany] = ()
+    lateness_s: Duration = Field(
+        HOUR_S,
+        alias="lateness",
+        ge=0,
+        le=31 * DAY_S,
+        description="How far behind the newest stamp a row may arrive and still be used.",
+    )
+    alerts: AlertSettings | None = None
+
+    @model_validator(mode="after")
+    def _check_sources_can_be_told_apart(self) -> Self:
+        labels = [source.label for source in self.sources]
+        for index, label in enumerate(labels):
+            if label in labels[:index]:
+                raise KeyedError(
+                    ("sources", index), f"two sources are called {label!r}. Give each a `name`"
+                )
+        return self
