@@ -1,0 +1,48 @@
+"""What a pump or a float valve lets in at each level of the tank."""
+
+import numpy as np
+
+from leaksim.estimators.arrays import Floats
+from leaksim.model.scenario import Scenario
+from leaksim.model.scenario_supply import Pump
+from leaksim.model.units import HOUR_S
+from leaksim.simulation.integrator import CORNER_INFLOW, CORNER_VOLUME
+
+
+def inlet_corners(scenario: Scenario) -> Floats:
+    """Stored volume [m³], full inflow [m³/h] and added head [m] wherever one of them bends."""
+    tank, pump, valve = scenario.tank, scenario.pump, scenario.float_valve
+    if tank is None:
+        # The integrator reads this inflow as a share of the outflow.
+        return np.array([[0.0, 1.0], [1.0, 1.0], [0.0, 0.0]])
+    bends_m = [tank.floor_m, tank.height_m, *tank.curve()[0]]
+    if pump:
+        bends_m += [pump.on_below_m, pump.off_above_m]
+        bends_m += [head_m - pump.lift_m for _, head_m in pump.curve or ()]
+    if valve:
+        band_m = [valve.open_below_m, valve.shut_above_m]
+        bends_m += band_m
+    levels_m = np.unique(np.clip(bends_m, tank.floor_m, tank.height_m))
+    if valve:
+        inflow_m3h = np.interp(levels_m, band_m, [valve.flow_m3h, 0.0])
+    elif pump:
+        inflow_m3h = _pumped_m3h(pump, levels_m)
+    added_head_m = (levels_m - tank.start_level_m) * scenario.pressure.follows_level
+    return np.array([tank.volume_m3(levels_m), inflow_m3h, added_head_m])
+
+
+def _pumped_m3h(pump: Pump, levels_m: Floats) -> Floats:
+    if pump.curve:
+        flows_m3h, heads_m = np.array(pump.curve[::-1]).T
+        flow_m3h = np.interp(pump.lift_m + levels_m, heads_m, flows_m3h)
+    else:
+        flow_m3h = np.full(len(levels_m), pump.flow_m3h)
+    if pump.speed and pump.speed.follows == "level":
+        flow_m3h *= np.interp(levels_m, [pump.on_below_m, pump.off_above_m], [1, pump.speed.lowest])
+    return flow_m3h
+
+
+def longest_substep_s(corners: Floats) -> int:
+    """A minute, or a tenth of the time in which the inlet answers the level if that is less."""
+    answer_per_h = np.abs(np.diff(corners[CORNER_INFLOW]) / np.diff(corners[CORNER_VOLUME])).max()
+    return int(np.clip(0.1 * HOUR_S / max(answer_per_h, 1.0), 1, 60))

@@ -1,0 +1,108 @@
+"""From what flowed to what the sensors logged."""
+
+import numpy as np
+
+from leaksim.estimators.arrays import Flags, Floats
+from leaksim.model.channels import Role
+from leaksim.model.scenario import Scenario
+from leaksim.model.scenario_sensors import Fault, Gauge, Meter, logged_dimension
+from leaksim.model.scenario_supply import Period
+from leaksim.model.units import EXAMPLE_UNITS, HOUR_S, unit_factor
+from leaksim.simulation import integrator as at
+from leaksim.simulation.randomness import stream
+
+COLUMNS: dict[Role, str] = {
+    "inflow": "FI",
+    "supply": "FC",
+    "export": "FE",
+    "level": "h",
+    "pressure": "p",
+}
+_MEAN_AND_SPOT: dict[Role, tuple[int, int]] = {
+    "inflow": (at.INFLOW, at.INFLOW_NOW),
+    "supply": (at.SUPPLY, at.SUPPLY_NOW),
+    "export": (at.EXPORT, at.EXPORT_NOW),
+    "level": (at.MEAN_STORED, at.STORED_NOW),
+    "pressure": (at.HEAD, at.HEAD_NOW),
+}
+
+
+def logged_unit(role: Role, sensor: Meter | Gauge) -> str:
+    return sensor.unit or EXAMPLE_UNITS[logged_dimension(role, sensor)][0]
+
+
+def during(period: Fault | Period, elapsed_s: Floats) -> Flags:
+    """The rows stamped after the start, up to and including the end."""
+    end_s = period.start_s + (period.duration_s or np.inf)
+    return (elapsed_s > round(period.start_s)) & (elapsed_s <= np.round(end_s))
+
+
+def calibration_factor(meter: Meter, elapsed_s: Floats) -> Floats:
+    """True flow over the reading, at each row."""
+    factor = np.full(len(elapsed_s), meter.factor)
+    for fault in meter.faults:
+        factor /= 1 + _bias(fault, elapsed_s)
+    return factor
+
+
+def sensor_log(scenario: Scenario, role: Role, record: Floats, elapsed_s: Floats) -> Floats:
+    """One sensor's column, in its own unit."""
+    sensor: Meter | Gauge = getattr(scenario.sensors, role)
+    actual = record[_MEAN_AND_SPOT[role][sensor.reading == "instant"]]
+    if role == "level" and scenario.tank:
+        actual = scenario.tank.level_m(actual)
+    noise = stream(scenario.seed, f"{role} noise").standard_normal(len(actual))
+    if isinstance(sensor, Meter):
+        values = actual / calibration_factor(sensor, elapsed_s)
+        values += noise * np.hypot(sensor.noise * values, sensor.noise_floor_m3h)
+        if sensor.reading == "total":
+            values = np.cumsum(np.maximum(values, 0)) * (round(scenario.step_s) / HOUR_S)
+        resolution, spike_scale = sensor.resolution_m3h or sensor.pulse_m3, values.mean()
+    else:
+        values = actual + sensor.noise_m * noise
+        values += sum(_bias(fault, elapsed_s) for fault in sensor.faults)
+        resolution, spike_scale = sensor.resolution_m, 1.0
+    for index, fault in enumerate(sensor.faults):
+        if fault.kind == "spikes":
+            rows, signs = _spike_rows(scenario.seed, role, index, fault, elapsed_s)
+            values[rows] += signs * (fault.size or 0) * spike_scale
+    if resolution:
+        values = np.round(values / resolution) * resolution
+    _interrupt(values, sensor, elapsed_s, stream(scenario.seed, f"{role} missing"))
+    unit_size = unit_factor(logged_unit(role, sensor), logged_dimension(role, sensor))
+    return np.round(values / unit_size, 9)
+
+
+def _spike_rows(
+    seed: int, role: Role, index: int, fault: Fault, elapsed_s: Floats
+) -> tuple[Flags, Floats]:
+    """Which rows spike, and which way. The first always does, so the fault starts on time."""
+    rng = stream(seed, f"{role} spikes {index}")
+    rows = during(fault, elapsed_s)
+    chance = rng.random(rows.sum())
+    chance[:1] = 0
+    rows[rows.copy()] = chance < fault.share
+    return rows, rng.choice([-1.0, 1.0], rows.sum())
+
+
+def _bias(fault: Fault, elapsed_s: Floats) -> Floats | float:
+    if fault.kind == "step":
+        return (fault.size or 0) * during(fault, elapsed_s)
+    if fault.kind == "drift":
+        duration_s = fault.duration_s or elapsed_s[-1] - fault.start_s
+        return (fault.size or 0) * np.clip((elapsed_s - fault.start_s) / duration_s, 0, 1)
+    return 0.0
+
+
+def _interrupt(
+    values: Floats, sensor: Meter | Gauge, elapsed_s: Floats, rng: np.random.Generator
+) -> None:
+    for fault in sensor.faults:
+        if fault.kind == "freeze":
+            rows = during(fault, elapsed_s)
+            values[rows] = values[max(int(rows.argmax()) - 1, 0)]
+    for fault in sensor.faults:
+        if fault.kind == "dropout":
+            values[during(fault, elapsed_s)] = np.nan
+    if sensor.missing:
+        values[rng.random(len(values)) < sensor.missing] = np.nan

@@ -1,0 +1,102 @@
+"""From a scenario to its sensors' log, the site file that reads it, and the truth."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from leaksim.estimators.arrays import Floats
+from leaksim.model.events import Event, iso_time
+from leaksim.model.readings import Readings
+from leaksim.model.results import RESULT_FORMAT
+from leaksim.model.scenario import Scenario, ScenarioSource, load_scenario
+from leaksim.model.site import Site, load_site
+from leaksim.simulation.clock import stamps
+from leaksim.simulation.hydraulics import Zone
+from leaksim.simulation.instruments import COLUMNS, during, logged_unit, sensor_log
+from leaksim.simulation.truth import Truth, true_events, truth_table
+
+
+@dataclass(frozen=True)
+class Simulation:
+    scenario: Scenario
+    sensors: pd.DataFrame
+    """As ``sensors.csv``: `time`, and a column for each sensor in its own unit."""
+    truth: pd.DataFrame
+    """A row for every step, also where the logger wrote none."""
+    pump_switches_s: Floats
+    """When the pump was switched on, off, on again and so forth, in seconds since 1970 UTC."""
+
+    @cached_property
+    def site(self) -> Site:
+        return site_of(self.scenario)
+
+    @cached_property
+    def readings(self) -> Readings:
+        """The log, read by the same door as a real one."""
+        from leaksim.logs.read import read_logs
+
+        return read_logs(self.sensors, self.site)
+
+    @cached_property
+    def true_events(self) -> list[Event]:
+        return true_events(self.scenario, self.truth)
+
+    def truth_section(self) -> Truth:
+        return Truth(self.scenario, self.truth, self.true_events)
+
+    def to_dict(self) -> dict[str, Any]:
+        time_s, timezone = self.truth["time_s"], self.scenario.timezone
+        return {
+            "format": RESULT_FORMAT,
+            "scenario": self.scenario.name,
+            "seed": self.scenario.seed,
+            "start": iso_time(time_s.iloc[0], timezone),
+            "end": iso_time(time_s.iloc[-1], timezone),
+            "rows": len(self.sensors),
+            "truth": self.truth_section().to_dict(),
+        }
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {"sensors": self.sensors, "truth": self.truth}
+
+
+def simulate_scenario(source: ScenarioSource) -> Simulation:
+    """Run a scenario. Its seed fixes the output."""
+    scenario = load_scenario(source)
+    zone = Zone(scenario).run()
+    elapsed_s = round(scenario.step_s) * np.arange(1.0, scenario.rows + 1)
+    return Simulation(
+        scenario,
+        _sensor_table(scenario, zone.record, elapsed_s),
+        truth_table(scenario, zone.record, elapsed_s),
+        scenario.start_s + np.array(zone.switches_s, dtype=float),
+    )
+
+
+def site_of(scenario: Scenario) -> Site:
+    """What an engineer would know of the zone: its tank and its columns, but no calibration."""
+    channels = {
+        role: {"column": COLUMNS[role], "unit": logged_unit(role, one), "reading": one.reading}
+        for role, one in scenario.sensors.each()
+    }
+    site = {
+        key: getattr(scenario, key) for key in ("name", "timezone", "units", "price", "network")
+    }
+    if scenario.tank and scenario.sensors.level:
+        site["tank"] = scenario.tank.model_dump(
+            by_alias=True, exclude_none=True, exclude={"initial_level_m"}
+        )
+    return load_site(site | {"channels": channels})
+
+
+def _sensor_table(scenario: Scenario, record: Floats, elapsed_s: Floats) -> pd.DataFrame:
+    columns: dict[str, Any] = {"time": stamps(scenario.start_s + elapsed_s, scenario.timezone)}
+    for role, _ in scenario.sensors.each():
+        columns[COLUMNS[role]] = sensor_log(scenario, role, record, elapsed_s)
+    logged = np.ones(len(elapsed_s), dtype=bool)
+    for gap in scenario.sensors.gaps:
+        logged &= ~during(gap, elapsed_s)
+    return pd.DataFrame({name: column[logged] for name, column in columns.items()}, copy=False)

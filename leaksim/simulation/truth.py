@@ -1,0 +1,148 @@
+"""What really happened in a run: the answer that the monitor is marked against."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from leaksim.estimators.arrays import Floats
+from leaksim.model.channels import METER_ROLES
+from leaksim.model.events import Estimate, Event
+from leaksim.model.scenario import Scenario
+from leaksim.model.scenario_sensors import Fault
+from leaksim.model.scenario_supply import Period
+from leaksim.model.units import HOUR_S
+from leaksim.simulation import integrator as at
+from leaksim.simulation.instruments import COLUMNS, calibration_factor
+
+ESTIMATED = ("inflow_factor", "supply_factor", "loss_high_m3h", "loss_low_m3h")
+# A tank that brims again within this time is still the same overflow.
+_SAME_OVERFLOW_S = 6 * HOUR_S
+_SENSOR_FAULTS: dict[str, Literal["frozen", "spiking", "silent", "jump"]] = {
+    "freeze": "frozen",
+    "spikes": "spiking",
+    "dropout": "silent",
+    "step": "jump",
+    "drift": "jump",
+}
+
+
+@dataclass(frozen=True)
+class Truth:
+    """The `truth` section of a run's result."""
+
+    scenario: Scenario
+    table: pd.DataFrame
+    events: list[Event]
+
+    def to_dict(self) -> dict[str, Any]:
+        last = self.table.iloc[-1]
+        hours = self.scenario.step_s / HOUR_S
+        flows = [name for name in self.table if name.endswith("_m3h") and name not in ESTIMATED]
+        return {
+            "scenario": self.scenario.name,
+            "seed": self.scenario.seed,
+            "values": {name: float(last[name]) for name in ESTIMATED if name in last},
+            "volumes_m3": {
+                name.removesuffix("_m3h"): float(self.table[name].sum() * hours) for name in flows
+            },
+            "events": [event.to_dict(self.scenario.timezone) for event in self.events],
+        }
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {"truth": self.table}
+
+
+def truth_table(scenario: Scenario, record: Floats, elapsed_s: Floats) -> pd.DataFrame:
+    """Flows are means over the step that ends at each stamp; the rest hold at the stamp."""
+    columns = {
+        "time_s": scenario.start_s + elapsed_s,
+        "inflow_m3h": record[at.INFLOW],
+        "supply_m3h": record[at.SUPPLY],
+        "export_m3h": record[at.EXPORT],
+        "demand_m3h": record[at.DEMAND],
+        "unmet_demand_m3h": record[at.UNMET],
+        "background_loss_m3h": record[at.FIRST_LOSS],
+    }
+    for number in range(1, len(scenario.leaks) + 1):
+        columns[f"leak_{number}_m3h"] = record[at.FIRST_LOSS + number]
+    columns |= {"spill_m3h": record[at.SPILL], "stored_m3": record[at.STORED_NOW]}
+    if scenario.tank:
+        columns["level_m"] = scenario.tank.level_m(record[at.STORED_NOW])
+    columns |= {"pressure_m": record[at.HEAD_NOW], "high_pressure_share": record[at.HIGH_SHARE]}
+    for role in METER_ROLES:
+        if meter := getattr(scenario.sensors, role):
+            columns[f"{role}_factor"] = calibration_factor(meter, elapsed_s)
+    columns |= {"loss_high_m3h": record[at.LOSS_HIGH], "loss_low_m3h": record[at.LOSS_LOW]}
+    return pd.DataFrame(columns, copy=False)
+
+
+def true_events(scenario: Scenario, truth: pd.DataFrame) -> list[Event]:
+    """Leaks, faults, gaps and overflows in order of onset."""
+    events = [*_leaks(scenario, truth), *_faults(scenario, truth), *_overflows(scenario, truth)]
+    events.sort(key=lambda event: event.onset_s)
+    return [replace(event, id=number) for number, event in enumerate(events, start=1)]
+
+
+def _exactly(value: float) -> Estimate:
+    return Estimate.normal(value, 0.0)
+
+
+def _span(scenario: Scenario, start_s: float, end_s: float | None) -> dict[str, Any]:
+    ended = end_s is not None and end_s < scenario.rows * scenario.step_s
+    return {
+        "onset_s": float(scenario.start_s + round(start_s)),
+        "ended_s": float(scenario.start_s + round(end_s or 0)) if ended else None,
+    }
+
+
+def _period(scenario: Scenario, period: Fault | Period) -> dict[str, Any]:
+    return _span(scenario, period.start_s, period.start_s + (period.duration_s or np.inf))
+
+
+def _leaks(scenario: Scenario, truth: pd.DataFrame) -> Iterator[Event]:
+    for number, leak in enumerate(scenario.leaks, start=1):
+        volume_m3 = float(truth[f"leak_{number}_m3h"].sum() * scenario.step_s / HOUR_S)
+        age_s = min(leak.repair_s or np.inf, scenario.rows * scenario.step_s) - leak.start_s
+        # A leak that grew is quoted at the size it reached: this is its time at that size.
+        full_flow_s = age_s - min(leak.growth_s, age_s) / 2
+        yield Event(
+            kind="leak",
+            where=leak.where,
+            flow_m3h=_exactly(volume_m3 * HOUR_S / full_flow_s),
+            volume_m3=volume_m3,
+            cost=volume_m3 * scenario.price.per_m3 if scenario.price else None,
+            growing=leak.growth_s > 0,
+            **_span(scenario, leak.start_s, leak.repair_s),
+        )
+
+
+def _faults(scenario: Scenario, truth: pd.DataFrame) -> Iterator[Event]:
+    for role, sensor in scenario.sensors.each():
+        for fault in sensor.faults:
+            span, drifts = _period(scenario, fault), fault.kind == "drift"
+            last_row = truth["time_s"].searchsorted(span["ended_s"] or np.inf, side="right") - 1
+            if drifts:
+                span["ended_s"] = None
+            common = span | {"channel": role, "column": COLUMNS[role], "growing": drifts}
+            if role in METER_ROLES and fault.kind in ("step", "drift"):
+                factor = _exactly(truth[f"{role}_factor"].iloc[max(last_row, 0)])
+                yield Event(kind="meter", factor=factor, **common)
+            else:
+                yield Event(kind="sensor", fault=_SENSOR_FAULTS[fault.kind], **common)
+    for gap in scenario.sensors.gaps:
+        yield Event(kind="sensor", fault="gap", **_period(scenario, gap))
+
+
+def _overflows(scenario: Scenario, truth: pd.DataFrame) -> Iterator[Event]:
+    step_s, spill_m3h = scenario.step_s, truth["spill_m3h"].to_numpy()
+    rows = np.flatnonzero(spill_m3h > 0)
+    breaks = np.flatnonzero((np.diff(rows) - 1) * step_s > _SAME_OVERFLOW_S) + 1
+    for spell in np.split(rows, breaks) if len(rows) else ():
+        yield Event(
+            kind="overflow",
+            volume_m3=float(spill_m3h[spell].sum() * step_s / HOUR_S),
+            **_span(scenario, spell[0] * step_s, (spell[-1] + 1) * step_s),
+        )
