@@ -1,0 +1,118 @@
+"""Means and cross-products of [X y]: all that a squared error needs to know of the rows."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import reduce
+from numbers import Integral
+from operator import add
+from typing import Any
+
+import numpy as np
+
+from leaksim.estimators.arrays import Floats, Integers
+from leaksim.estimators.base import checked_count
+
+Rows = slice | Integers
+Fold = tuple[Integers | None, Rows]  # training rows (None for all the other folds), and test rows
+
+_BLOCK_ROWS = 1024
+
+
+@dataclass(frozen=True)
+class Moments:
+    """The total weight of some rows, their mean, and their scatter about it. y comes last."""
+
+    weight: float
+    mean: Floats
+    scatter: Floats
+
+    def __add__(self, other: "Moments") -> "Moments":
+        weight = self.weight + other.weight
+        share, shift = other.weight / weight, other.mean - self.mean
+        between = np.outer(self.weight * share * shift, shift)
+        return Moments(weight, self.mean + share * shift, self.scatter + other.scatter + between)
+
+    def about(self, fit_intercept: bool) -> tuple[Floats, Floats]:
+        """The point that a fit passes through, and the cross-products about that point."""
+        if fit_intercept:
+            return self.mean, self.scatter
+        return np.zeros_like(self.mean), self.scatter + self.weight * np.outer(self.mean, self.mean)
+
+    def mean_squared_error(self, coefs: Floats, intercepts: Floats) -> Floats:
+        """For each row of `coefs`, with its intercept."""
+        contrasts = np.column_stack([-coefs, np.ones(len(coefs))])
+        spread = np.maximum(np.sum(contrasts @ self.scatter * contrasts, axis=1), 0.0)
+        return spread / self.weight + (contrasts @ self.mean - intercepts) ** 2
+
+
+def moments_of(
+    rows: Floats,
+    response: Floats,
+    weights: Floats | None,
+    features: Callable[[Floats], Floats] = np.asarray,
+) -> Moments:
+    """Sum up `features(rows)` and the response block by block, never holding a copy of them."""
+    if weights is not None and not weights.any():
+        raise ValueError("A fold has no weight. Use fewer folds, or drop the rows of weight zero.")
+    # Sums are taken about a point among the data, so that a large mean costs no digits.
+    sample = np.arange(len(rows)) if weights is None else np.flatnonzero(weights)
+    sample = sample[:: -(-len(sample) // 15)]
+    origin = np.sort(np.column_stack([features(rows[sample]), response[sample]]), axis=0)
+    origin = origin[len(sample) // 2]
+    size = len(origin)
+    products = np.zeros((size + 1, size + 1))
+    buffer = np.empty((min(_BLOCK_ROWS, len(rows)), size + 1))
+    for part in blocks_of(len(rows)):
+        block = buffer[: len(response[part])]
+        np.subtract(features(rows[part]), origin[:-1], out=block[:, :-2])
+        block[:, -2], block[:, -1] = response[part] - origin[-1], 1.0
+        if weights is not None:
+            block *= np.sqrt(weights[part, None])
+        products += block.T @ block
+    weight, sums = products[-1, -1], products[-1, :-1]
+    scatter = products[:-1, :-1] - np.outer(sums, sums) / weight
+    return Moments(weight, origin + sums / weight, scatter)
+
+
+def blocks_of(row_count: int) -> Iterator[slice]:
+    return (slice(start, start + _BLOCK_ROWS) for start in range(0, row_count, _BLOCK_ROWS))
+
+
+def take(
+    rows: Floats, response: Floats, weights: Floats | None, part: Rows
+) -> tuple[Floats, Floats, Floats | None]:
+    return rows[part], response[part], None if weights is None else weights[part]
+
+
+def folds_of(cv: Any, rows: Floats, response: Floats) -> list[Fold]:
+    """Folds from a count of consecutive blocks, a splitter, or (train, test) pairs of indices."""
+    if isinstance(cv, Integral):
+        count = checked_count("cv", cv, low=2)
+        if count > len(rows):
+            raise ValueError(f"cv asks for {count} folds, but X has only {len(rows)} rows.")
+        size, longer = divmod(len(rows), count)
+        edges = [fold * size + min(fold, longer) for fold in range(count + 1)]
+        return [(None, slice(*edges[fold : fold + 2])) for fold in range(count)]
+    if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
+        raise ValueError(f"cv must be a count, a splitter or (train, test) pairs, not {cv!r}.")
+    index = np.arange(len(rows))
+    pairs = list(cv.split(rows, response) if hasattr(cv, "split") else cv)
+    if not pairs or any(len(part) == 0 for pair in pairs for part in pair):
+        raise ValueError("cv must give at least one fold, with rows to train on and rows to test.")
+    return [(index[train], index[test]) for train, test in pairs]
+
+
+def fold_moments(
+    folds: list[Fold], summarise: Callable[[Rows], Moments]
+) -> tuple[Moments, list[tuple[Moments, Moments]]]:
+    """The moments of all rows, and of each fold's training and test rows.
+
+    Consecutive blocks take a single pass over the data.
+    """
+    tests = [summarise(test) for _, test in folds]
+    trains = [
+        reduce(add, tests[:fold] + tests[fold + 1 :]) if train is None else summarise(train)
+        for fold, (train, _) in enumerate(folds)
+    ]
+    whole = trains[0] + tests[0] if folds[0][0] is None else summarise(slice(None))
+    return whole, list(zip(trains, tests, strict=True))
