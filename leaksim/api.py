@@ -1,0 +1,239 @@
+"""The public functions, one for each command.
+
+Each takes paths or objects and returns a result. Files are written only if `out` is given: a
+folder, or True for ``reports/<name>``. `report=False` then skips the PDF. Bad input raises
+`InputError`. Imports wait inside the functions, so that each loads only what it uses.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel
+
+from leaksim.model.errors import InputError
+from leaksim.model.schema import suggestion
+from leaksim.model.site import Site, SiteSource, load_site
+from leaksim.model.units import HOUR_S
+from leaksim.reporting.folder import Out, check_writable, write_new
+
+if TYPE_CHECKING:
+    from threading import Event as StopSignal
+
+    from leaksim.live.run import Status
+    from leaksim.logs.read import Log
+    from leaksim.model.results import Exportable, Result
+    from leaksim.model.scenario import ScenarioSource
+    from leaksim.simulation.simulate import Simulation
+    from leaksim.studies.parallel import Progress
+
+Strategy = str | PathLike | Mapping[str, Any] | BaseModel
+"""A name such as ``adaptive``, a YAML file, or its keys."""
+
+
+def run(
+    scenario: ScenarioSource,
+    *,
+    seed: int | None = None,
+    strategy: Strategy | None = None,
+    method: str | None = None,
+    out: Out | None = None,
+    report: bool = True,
+) -> Result:
+    """Simulate a scenario, then monitor and analyse its log.
+
+    The result is the monitor's, with the sections `analysis` and `truth`. `seed` and `strategy`
+    replace the scenario's own.
+    """
+    from leaksim.model.scenario import load_scenario
+    from leaksim.monitoring.monitor import monitor_readings
+    from leaksim.monitoring.strategies import load_strategy
+    from leaksim.simulation.simulate import simulate_scenario
+
+    check_writable(out)
+    loaded = load_scenario(scenario, seed)
+    chosen = load_strategy(strategy or loaded.strategy)
+    simulation = simulate_scenario(loaded)
+    result = monitor_readings(simulation.readings, simulation.site, chosen)
+    result = replace(result, sections=result.sections | {"truth": simulation.truth_section()})
+    _save(result, out, report, [scenario, loaded, strategy], simulation=simulation)
+    return result
+
+
+def simulate(
+    scenario: ScenarioSource,
+    *,
+    seed: int | None = None,
+    out: Out | None = None,
+    play: str | PathLike | None = None,
+    speed: float | None = None,
+    progress: Progress | None = None,
+) -> Simulation:
+    """Simulate a scenario: its sensors' log, the site that reads it, and the truth.
+
+    With `play`, a CSV path or ``mqtt://host:port/topic``, the log is then played out there at
+    `speed` simulated seconds a second (3600 by default), and the site that is written follows it.
+    """
+    from leaksim.model.scenario import load_scenario
+    from leaksim.simulation.simulate import simulate_scenario
+
+    if speed is not None and play is None:
+        raise InputError("A speed needs somewhere to play to. Add --play FILE or --play mqtt://...")
+    check_writable(out)
+    simulation = simulate_scenario(load_scenario(scenario, seed))
+    inputs = [scenario, simulation.scenario]
+    if play is None:
+        _save(simulation, out, False, inputs, simulation=simulation)
+        return simulation
+
+    from leaksim.live import playback
+
+    site = playback.playback_site(simulation, str(play))
+    _save(simulation, out, False, inputs, simulation=simulation, site=site)
+    playback.play(
+        simulation, str(play), speed=HOUR_S if speed is None else speed, progress=progress
+    )
+    return simulation
+
+
+def monitor(
+    log: Log | Sequence[Log] = (),
+    site: SiteSource = "site.yaml",
+    strategy: Strategy = "adaptive",
+    *,
+    state: str | PathLike | None = None,
+    follow: bool = False,
+    on_status: Callable[[Status], None] | None = None,
+    stop: StopSignal | None = None,
+    out: Out | None = None,
+    report: bool = True,
+) -> Result:
+    """Run the online monitor over logs: files or DataFrames, joined on time.
+
+    Parameters
+    ----------
+    state
+        An SQLite file that keeps the history between calls. With no log it is only read, which
+        is safe while another process writes to it.
+    follow
+        Keep watching the logs and the site's live sources, and call `on_status` at each change,
+        until the process is interrupted or `stop` is set.
+    """
+    from leaksim.monitoring.strategies import load_strategy
+
+    check_writable(out)
+    logs, loaded, chosen = _listed(log), load_site(site), load_strategy(strategy)
+    if state is not None or follow:
+        from leaksim.live.run import monitor_live
+
+        result = monitor_live(
+            logs,
+            loaded,
+            state=state,
+            strategy=chosen,
+            follow=follow,
+            on_status=on_status,
+            stop=stop,
+        )
+    elif logs:
+        from leaksim.logs.read import read_logs
+        from leaksim.monitoring.monitor import monitor_readings
+
+        result = monitor_readings(read_logs(logs, loaded), loaded, chosen)
+    else:
+        raise InputError("There is nothing to monitor. Give a log, --state FILE or --follow.")
+    _save(result, out, report, [logs, site, loaded, strategy, state])
+    return result
+
+
+def analyze(
+    log: Log | Sequence[Log],
+    site: SiteSource = "site.yaml",
+    method: str | None = None,
+    *,
+    out: Out | None = None,
+    report: bool = True,
+) -> Result:
+    """Run the offline methods over a whole log: all of them, or the one that `method` names."""
+    from leaksim.analysis.analyze import analyze_readings
+    from leaksim.logs.read import read_logs
+
+    check_writable(out)
+    loaded = load_site(site)
+    result = analyze_readings(read_logs(_listed(log), loaded), loaded, method)
+    _save(result, out, report, [log, site])
+    return result
+
+
+@dataclass(frozen=True)
+class BundledScenario:
+    name: str
+    description: str
+    path: Path
+
+
+def scenarios(
+    name: str | None = None, *, out: str | PathLike | None = None
+) -> list[BundledScenario]:
+    """The bundled scenarios, or the one named. `out` is a new file or a folder to copy it to."""
+    from leaksim.model.scenario import bundled_scenarios, load_scenario
+
+    paths = bundled_scenarios()
+    if name is not None:
+        name = _choose(name, list(paths), "a bundled scenario")
+        paths = {name: paths[name]}
+    if out is not None:
+        if name is None:
+            raise InputError(f"Name the scenario to copy: one of {', '.join(paths)}.")
+        copy = _yaml_path(out, paths[name].name)
+        write_new(copy, paths[name].read_text(encoding="utf-8"))
+        paths = {name: copy}
+    return [
+        BundledScenario(name, load_scenario(path).description, path) for name, path in paths.items()
+    ]
+
+
+def schema(kind: str) -> dict[str, Any]:
+    """The JSON Schema of a `site`, `scenario`, `strategy` or `fleet` file, for editors."""
+    from leaksim.model.scenario import Scenario
+
+    models: dict[str, type[BaseModel]] = {"site": Site, "scenario": Scenario}
+    model = models[_choose(kind, list(models), "a kind of file")]
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema"} | model.model_json_schema()
+
+
+def _choose(word: str, known: list[str], what: str) -> str:
+    if word.lower() not in known:
+        raise InputError(f"{word!r} is not {what}. {suggestion(word.lower(), known)}")
+    return word.lower()
+
+
+def _listed(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, list | tuple | Iterator) else [given]
+
+
+def _yaml_path(out: str | PathLike, name: str) -> Path:
+    """`out` itself if it names a YAML file, or else `name` in that folder."""
+    return Path(out) if Path(out).suffix.lower() in (".yaml", ".yml") else Path(out, name)
+
+
+def _save(result: Exportable, out: Out | None, report: bool, given: object, **extras: Any) -> None:
+    if out is not None:
+        from leaksim.reporting.save import save_result
+
+        save_result(result, out, report=report, inputs=_paths_in(given), **extras)
+
+
+def _paths_in(given: object) -> Iterator[str | PathLike]:
+    """Everything among the arguments, and inside the files they load, that may name a file."""
+    if isinstance(given, str | PathLike):
+        yield given
+    elif isinstance(given, BaseModel):
+        yield from _paths_in([value for _, value in given])
+    elif isinstance(given, list | tuple):
+        for item in given:
+            yield from _paths_in(item)

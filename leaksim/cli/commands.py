@@ -1,0 +1,188 @@
+"""The commands. Nothing heavy is imported until one runs, so that ``--help`` is quick."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option, Typer
+
+import leaksim
+from leaksim.cli import options, screen
+
+app = Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"leaksim {leaksim.__version__}")
+        raise Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Simulate water networks, and monitor them for leaks and meter faults.
+
+    \b
+    Try it:      leaksim run new-leak
+    Your data:   leaksim init export.csv
+                 leaksim monitor export.csv --site site.yaml
+    """
+
+
+@app.command()
+def run(
+    scenario: options.Scenario,
+    seed: options.Seed = None,
+    strategy: Annotated[
+        str | None,
+        Option(metavar="NAME", help=f"Replace the scenario's strategy: {options.STRATEGIES}."),
+    ] = None,
+    method: options.Method = None,
+    out: options.Out = None,
+    json: options.Json = False,
+    no_report: options.NoReport = False,
+) -> None:
+    """Simulate, monitor, analyse and report.
+
+    The report draws the truth beside the estimates.
+    """
+    with screen.compilation_notice():
+        result = leaksim.run(
+            scenario,
+            seed=seed,
+            strategy=strategy,
+            method=method,
+            out=out or True,
+            report=not no_report,
+        )
+    screen.show(result, out, json, no_report)
+
+
+@app.command()
+def simulate(
+    scenario: options.Scenario,
+    seed: options.Seed = None,
+    play: Annotated[
+        str | None,
+        Option(
+            metavar="TARGET",
+            help="Then play the log out, to a new CSV file or to mqtt://HOST:PORT/TOPIC.",
+        ),
+    ] = None,
+    speed: Annotated[
+        float | None,
+        Option(metavar="N", help="Simulated seconds played each second.  [default: 3600]"),
+    ] = None,
+    out: options.Out = None,
+    json: options.Json = False,
+    no_report: Annotated[bool, Option("--no-report", hidden=True)] = False,
+) -> None:
+    """Write a scenario's log, truth and site file.
+
+    These are sensors.csv, truth.csv and the site.yaml that reads the log.
+    """
+    with screen.compilation_notice(), screen.progress("Playing") as progress:
+        result = leaksim.simulate(
+            scenario, seed=seed, out=out or True, play=play, speed=speed, progress=progress
+        )
+    screen.show(result, out, json, no_report=True)
+
+
+@app.command()
+def monitor(
+    logs: Annotated[
+        list[Path] | None,
+        Argument(
+            metavar="[LOG]...",
+            help="CSV, Excel or Parquet files, joined on time. With --follow, also folders.",
+        ),
+    ] = None,
+    site: options.Site = Path("site.yaml"),
+    strategy: options.Strategy = "adaptive",
+    state: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="Keep the history in this SQLite file. With no LOG, only report from it, "
+            "also while another monitor writes to it.",
+        ),
+    ] = None,
+    follow: Annotated[
+        bool,
+        Option("--follow", help="Keep watching the logs and the site's live sources until Ctrl-C."),
+    ] = False,
+    out: options.Out = None,
+    json: options.Json = False,
+    no_report: options.NoReport = False,
+) -> None:
+    """Find leaks and meter faults as readings arrive.
+
+    Says whether there is a new leak, since when and how big, or whether it is a meter.
+    """
+    with screen.compilation_notice(), screen.live_status(site, follow) as on_status:
+        result = leaksim.monitor(
+            logs or [],
+            site,
+            strategy,
+            state=state,
+            follow=follow,
+            on_status=on_status,
+            out=out or True,
+            report=not no_report,
+        )
+    screen.show(result, out, json, no_report)
+
+
+@app.command()
+def analyze(
+    logs: options.Logs,
+    site: options.Site = Path("site.yaml"),
+    method: options.Method = None,
+    out: options.Out = None,
+    json: options.Json = False,
+    no_report: options.NoReport = False,
+) -> None:
+    """Date and size every change, with hindsight.
+
+    Sets the offline methods side by side on a whole log, with a water balance by month.
+    """
+    with screen.compilation_notice():
+        result = leaksim.analyze(logs, site, method, out=out or True, report=not no_report)
+    screen.show(result, out, json, no_report)
+
+
+@app.command()
+def scenarios(
+    name: Annotated[
+        str | None, Argument(metavar="[NAME]", help="Copy this one to NAME.yaml, to edit.")
+    ] = None,
+    out: Annotated[
+        Path | None, Option(metavar="PATH", help="A new YAML file, or a folder, for the copy.")
+    ] = None,
+    json: options.Json = False,
+) -> None:
+    """List the bundled scenarios, or copy one out."""
+    found = leaksim.scenarios(name, out=out or (Path() if name else None))
+    if json:
+        screen.print_json({"scenarios": found})
+    elif name:
+        screen.say(f"Wrote {found[0].path}. Edit it, then: leaksim run {found[0].path}")
+    else:
+        screen.list_scenarios(found)
+
+
+@app.command()
+def schema(
+    kind: Annotated[str, Argument(metavar="KIND", help="site, scenario, strategy or fleet.")],
+) -> None:
+    """Print a kind of file's JSON Schema, for editors."""
+    screen.print_json(leaksim.schema(kind))

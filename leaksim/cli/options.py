@@ -1,0 +1,37 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+STRATEGIES = (
+    "adaptive, none, homogeneous, non-homogeneous, random-walk, directional, variable-rate, "
+    "or a YAML file"
+)
+
+Scenario = Annotated[
+    str, Argument(metavar="SCENARIO", help="A YAML file, or a name from 'leaksim scenarios'.")
+]
+Logs = Annotated[
+    list[Path],
+    Argument(metavar="LOG...", help="CSV, Excel or Parquet files. Several are joined on time."),
+]
+Site = Annotated[Path, Option(metavar="FILE", help="The site file; 'leaksim init' drafts one.")]
+Strategy = Annotated[str, Option(metavar="NAME", help=f"The forgetting strategy: {STRATEGIES}.")]
+Method = Annotated[
+    str | None, Option(metavar="NAME", help="Only this offline method: lasso, lts, ols or kernel.")
+]
+Seed = Annotated[int | None, Option(metavar="N", help="Replace the scenario's seed.")]
+Seeds = Annotated[int, Option(metavar="N", help="How many seeds to run.")]
+Workers = Annotated[
+    int | None, Option(metavar="N", help="Processes on this machine.  [default: all cores]")
+]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Run on the Dask cluster with this scheduler.")
+]
+Out = Annotated[
+    Path | None, Option(metavar="DIR", help="The folder for results.  [default: reports/<name>]")
+]
+Json = Annotated[bool, Option("--json", help="Print only the result, as JSON.")]
+NoReport = Annotated[bool, Option("--no-report", help="Skip the PDF.")]

@@ -1,0 +1,139 @@
+"""What commands print. Results go to standard output, and all else to standard error."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from leaksim.api import BundledScenario
+    from leaksim.live.run import Status
+    from leaksim.model.results import Exportable
+
+_PIPED_WIDTH = 120
+
+
+@cache
+def _console(*, stderr: bool) -> Console:
+    from rich.console import Console
+
+    console = Console(stderr=stderr, highlight=False)
+    if not console.is_terminal:
+        console.width = max(console.width, _PIPED_WIDTH)
+    return console
+
+
+def say(text: str, *, stderr: bool = False) -> None:
+    """One message, unwrapped, so that paths in it can be copied."""
+    from leaksim.reporting.terminal import plain
+
+    _console(stderr=stderr).print(plain(text), soft_wrap=True)
+
+
+def notice(text: str) -> None:
+    say(text, stderr=True)
+
+
+def print_json(content: dict[str, Any]) -> None:
+    from leaksim.reporting.formats import json_bytes
+
+    sys.stdout.buffer.write(json_bytes(content))
+
+
+def show(result: Exportable, out: Path | None, as_json: bool, no_report: bool) -> None:
+    """A result, and where its files are."""
+    from leaksim.reporting.documents import document_of
+    from leaksim.reporting.folder import output_folder
+    from leaksim.reporting.terminal import summary
+
+    document = document_of(result)
+    folder = output_folder(out or True, document.title)
+    pdf = folder / "report.pdf"
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        _console(stderr=False).print(summary(document))
+        say(f"\nResults are in {folder}" if no_report else f"\nReport: {pdf} (tables beside it)")
+    if no_report and pdf.exists():
+        notice(f"{pdf} is from an earlier run.")
+
+
+def list_scenarios(scenarios: list[BundledScenario]) -> None:
+    from leaksim.reporting.terminal import grid
+
+    _console(stderr=False).print(grid((one.name, one.description) for one in scenarios))
+    say("\nRun one with 'leaksim run NAME', or copy it out to edit with 'leaksim scenarios NAME'.")
+
+
+@contextmanager
+def compilation_notice() -> Iterator[None]:
+    """Say so, once, if numba has to compile."""
+    from numba.core import event
+
+    class Announcer(event.Listener):
+        has_spoken = False
+
+        def on_start(self, _: event.Event) -> None:
+            if not self.has_spoken:
+                notice("Compiling for this machine, which takes up to 20 s. Later runs skip it.")
+            self.has_spoken = True
+
+        def on_end(self, _: event.Event) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Announcer()):
+        yield
+
+
+@contextmanager
+def progress(label: str) -> Iterator[Callable[[int, int], None]]:
+    """A progress bar that appears at the first call."""
+    from rich import progress as bars
+
+    columns = (bars.BarColumn(), bars.MofNCompleteColumn(), bars.TimeRemainingColumn())
+    bar = bars.Progress(label, *columns, console=_console(stderr=True))
+    with ExitStack() as stack:
+
+        def advance(done: int, total: int) -> None:
+            if not bar.tasks:
+                stack.enter_context(bar).add_task(label)
+            bar.update(bar.task_ids[0], completed=done, total=total)
+
+        yield advance
+
+
+@contextmanager
+def live_status(site: Path, follow: bool) -> Iterator[Callable[[Status], None] | None]:
+    """A status panel in a terminal; in a service's journal, a line whenever there is news."""
+    if not follow:
+        yield None
+        return
+
+    from rich.live import Live
+
+    from leaksim.model.site import load_site
+    from leaksim.reporting.status import news, status_document
+    from leaksim.reporting.terminal import summary
+
+    loaded, console = load_site(site), _console(stderr=True)
+    if console.is_terminal:
+        with Live(console=console, auto_refresh=False, transient=True) as live:
+            yield lambda now: live.update(summary(status_document(now, loaded)), refresh=True)
+        return
+
+    told: list[str] = []
+
+    def tell(status: Status) -> None:
+        lines = news(status, loaded)
+        for line in lines:
+            if line not in told:
+                notice(line)
+        told[:] = lines
+
+    yield tell

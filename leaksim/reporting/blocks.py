@@ -1,0 +1,87 @@
+"""What reports are made of. The PDF and the terminal each lay these out their own way."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True)
+class Verdict:
+    tone: Literal["alarm", "caution", "clear", "plain"]
+    headline: str
+    sentences: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Tile:
+    label: str
+    value: str
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Tiles:
+    """Key figures, side by side."""
+
+    tiles: Sequence[Tile]
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+    new_page: bool = False
+
+
+@dataclass(frozen=True)
+class Bullets:
+    sentences: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    align: str
+    """A letter for each column: `l` left, `r` right, `w` left and free to wrap."""
+    caption: str = ""
+
+
+@dataclass(frozen=True)
+class Plot:
+    """Panels in a grid. They are drawn only if a PDF is made."""
+
+    panels: Sequence[Callable[["Axes"], None]]
+    caption: str
+    panel_height_mm: float = 40
+    columns: int = 1
+    """One column shares its horizontal axis."""
+
+
+Block = Verdict | Tiles | Heading | Bullets | Table | Plot
+
+
+@dataclass(frozen=True)
+class Document:
+    title: str
+    subtitle: str
+    summary: Sequence[Block]
+    """Page one, and all that the terminal shows."""
+    details: Callable[[], Sequence[Block]] = field(default=list)
+    """The pages after it, which only a PDF needs."""
+    timezone: str = "UTC"
+
+
+def section(title: str, *blocks: Block, new_page: bool = False) -> list[Block]:
+    """The blocks that hold something under a heading, or nothing if none does."""
+    filled = [block for block in blocks if not _is_empty(block)]
+    return [Heading(title, new_page), *filled] if filled else []
+
+
+def _is_empty(block: Block) -> bool:
+    match block:
+        case Bullets(sentences=content) | Table(rows=content) | Plot(panels=content):
+            return not content
+    return False

@@ -1,0 +1,27 @@
+"""The estimates' names and units."""
+
+from leaksim.model.events import Estimate
+from leaksim.reporting.blocks import Table
+from leaksim.reporting.display import RATIO, Display, Unit
+
+ESTIMATE_NAMES = {
+    "loss_m3h": "Water lost",
+    "new_leak_m3h": "New leakage among the consumers",
+    "loss_high_m3h": "Loss at high pressure",
+    "loss_low_m3h": "Loss at low pressure",
+    "inflow_factor": "Inflow meter factor",
+    "supply_factor": "Supply meter factor",
+    "meter_ratio": "Ratio of the meters' factors",
+}
+
+
+def unit_of(name: str, display: Display) -> Unit:
+    return display.flow if name.endswith("_m3h") else RATIO
+
+
+def estimates_table(estimates: dict[str, Estimate], display: Display, when: str) -> Table:
+    rows = []
+    for name in filter(estimates.__contains__, ESTIMATE_NAMES):
+        unit, estimate = unit_of(name, display), estimates[name]
+        rows.append((ESTIMATE_NAMES[name], unit.value(estimate), unit.parts(estimate)[1]))
+    return Table((when, "Estimate", "95% interval"), rows, "wrr")

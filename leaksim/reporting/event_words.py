@@ -1,0 +1,140 @@
+"""Events in plain words, as sentences and as tables."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from leaksim.model.events import Event
+from leaksim.reporting.blocks import Table
+from leaksim.reporting.display import MISSING, RATIO, Display, count, duration, percent
+
+MAX_LISTED = 40
+
+_FAULTS = {
+    "frozen": "frozen",
+    "spiking": "spiking",
+    "silent": "silent",
+    "gap": "gap",
+    "jump": "jumped",
+    None: "faulty",
+}
+
+
+def standing(events: Sequence[Event], *kinds: str) -> list[Event]:
+    """The events of these kinds that later data did not withdraw."""
+    return [event for event in events if event.kind in kinds and not event.withdrawn]
+
+
+def still_open(events: Sequence[Event]) -> list[Event]:
+    return [event for event in events if event.ended_s is None and not event.withdrawn]
+
+
+def leak_flow_m3h(events: Sequence[Event]) -> float:
+    return sum(event.flow_m3h.value for event in events if event.flow_m3h)
+
+
+def label(event: Event) -> str:
+    """What happened, in a few words."""
+    if event.kind == "leak":
+        place = "downstream" if event.where == "downstream" else "between meters"
+        return f"{'Growing leak' if event.growing else 'Leak'}, {place}"
+    if event.kind == "meter":
+        return f"{_meter(event).capitalize()} {'drifting' if event.growing else 'changed'}"
+    if event.kind == "overflow":
+        return "Tank overflow"
+    if event.column is None:
+        return "Gap in the log" if event.fault == "gap" else f"Sensors {_FAULTS[event.fault]}"
+    return f"{event.column}: {_FAULTS[event.fault]}"
+
+
+def size(event: Event, display: Display) -> str:
+    if event.kind == "meter" and event.factor:
+        return f"factor {RATIO.interval(event.factor)}"
+    return display.flow.interval(event.flow_m3h) if event.flow_m3h else MISSING
+
+
+def leak_sentence(event: Event, display: Display) -> str:
+    flow = display.flow.interval(event.flow_m3h) if event.flow_m3h else "unknown size"
+    place = "among the consumers" if event.where == "downstream" else "between the meters"
+    what = f"A growing leak, now {flow}," if event.growing else f"A leak of {flow}"
+    if event.ended_s is None:
+        when = f"began {place} about {display.time(event.onset_s)}"
+    else:
+        when = f"ran {place} from {display.time(event.onset_s)} to {display.time(event.ended_s)}"
+    if event.raised_s is not None:
+        when += f"; the alarm came {duration(event.raised_s - event.onset_s)} after it began"
+    if event.volume_m3 is None:
+        return f"{what} {when}."
+    worth = "" if event.cost is None else f", worth {display.money(event.cost)}"
+    verb = "has lost" if event.ended_s is None else "lost"
+    return f"{what} {when}. It {verb} {display.volume(event.volume_m3)}{worth}."
+
+
+def meter_sentence(event: Event, display: Display) -> str:
+    name = f"The {_meter(event)}" + (f" ({event.column})" if event.column else "")
+    change = "has been drifting since" if event.growing else "changed its calibration"
+    sentence = f"{name} {change} about {display.time(event.onset_s)}"
+    if event.ended_s is not None:
+        return f"{sentence}, until {display.time(event.ended_s)}."
+    if event.factor is None or event.factor.value <= 0:
+        return f"{sentence}."
+    error = 1 / event.factor.value - 1
+    return (
+        f"{sentence}. It now reads {percent(abs(error))} {'high' if error > 0 else 'low'}: "
+        f"true flow is {RATIO.interval(event.factor)} times the reading."
+    )
+
+
+def events_table(events: Sequence[Event], display: Display, limit: int = MAX_LISTED) -> Table:
+    """The weightiest events, in order of onset, without columns that none of them fills."""
+    shown = sorted(sorted(events, key=_weight, reverse=True)[:limit], key=lambda e: e.onset_s)
+    columns = {
+        "Event": [label(e) + (" (withdrawn)" if e.withdrawn else "") for e in shown],
+        "Onset": [display.time(e.onset_s) for e in shown],
+        "Alarm after": [duration(e.raised_s and e.raised_s - e.onset_s) for e in shown],
+        "Lasted": [_lasted(e) for e in shown],
+        "Size": [size(e, display) for e in shown],
+        "Lost": [display.volume(e.volume_m3) for e in shown],
+        "Cost": [display.money(e.cost) for e in shown],
+    }
+    align = dict(zip(columns, "wlrrwrr", strict=True))
+    columns = {name: cells for name, cells in columns.items() if set(cells) - {MISSING}}
+    left_out = len(events) - len(shown)
+    return Table(
+        list(columns),
+        list(zip(*columns.values(), strict=True)),
+        "".join(align[name] for name in columns),
+        f"{count(left_out, 'lesser event')} left out here; events.csv has all." if left_out else "",
+    )
+
+
+def faults_table(events: Sequence[Event], end_s: float, display: Display) -> Table:
+    """Sensor faults and overflows, a row for each kind at each sensor."""
+    groups = defaultdict(list)
+    for event in standing(events, "sensor", "overflow"):
+        groups[label(event)].append(event)
+    rows = [
+        (
+            name,
+            f"{len(group):,}",
+            duration(sum((event.ended_s or end_s) - event.onset_s for event in group)),
+            display.time(group[0].onset_s),
+            "still open" if still_open(group) else display.time(group[-1].ended_s),
+        )
+        for name, group in groups.items()
+    ]
+    return Table(("Fault", "Times", "In all", "First began", "Last ended"), rows, "wrrll")
+
+
+def _meter(event: Event) -> str:
+    return f"{event.channel} meter" if event.channel else "meter"
+
+
+def _lasted(event: Event) -> str:
+    if event.withdrawn:
+        return MISSING
+    return "open" if event.ended_s is None else duration(event.ended_s - event.onset_s)
+
+
+def _weight(event: Event) -> tuple[bool, bool, bool, float]:
+    is_change = event.kind in ("leak", "meter")
+    return not event.withdrawn, is_change, event.ended_s is None, event.volume_m3 or 0

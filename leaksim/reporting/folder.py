@@ -1,0 +1,81 @@
+"""Put files in place without harm to inputs or to earlier results."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import Literal
+
+from leaksim.model.errors import InputError
+
+Out = str | PathLike | Literal[True]
+"""A folder for results; True stands for ``reports/<name>``."""
+
+_MAX_NAME_CHARACTERS = 60  # at four bytes each, within every file system's 255
+
+
+def safe_name(name: str) -> str:
+    """One harmless path component. Letters of any script are kept."""
+    return "-".join(re.findall(r"\w+", name.lower()))[:_MAX_NAME_CHARACTERS].strip("-") or "result"
+
+
+def output_folder(out: Out, name: str) -> Path:
+    return Path("reports", safe_name(name)) if out is True else Path(out)
+
+
+def check_writable(out: Out | None) -> None:
+    """Refuse a useless folder before the work is done, not after."""
+    if out is None:
+        return
+    folder = Path("reports" if out is True else out)
+    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
+    if not nearest.is_dir():
+        raise InputError(f"{nearest} is a file. Choose a folder for the results with --out.")
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        raise InputError(f"Cannot write in {nearest}. Choose another folder with --out.")
+
+
+@contextmanager
+def staged(folder: Path, inputs: Iterable[str | PathLike]) -> Iterator[Path]:
+    """A scratch folder whose files replace those in `folder` only once all are whole."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
+            yield Path(scratch)
+            moves = {file: folder / file.name for file in Path(scratch).iterdir()}
+            _refuse_harm(moves.values(), list(inputs))
+            for file, target in moves.items():
+                file.replace(target)
+    except OSError as error:
+        raise InputError(f"Cannot write in {folder}: {error.strerror or error}.") from None
+
+
+def _refuse_harm(targets: Iterable[Path], inputs: list[str | PathLike]) -> None:
+    for target in filter(Path.exists, targets):
+        if target.is_dir():
+            raise InputError(f"{target} is a folder. Move it, or choose another with --out.")
+        # Path.exists would raise on an argument that is too long to be a file's name.
+        if any(map(target.samefile, filter(os.path.exists, inputs))):
+            raise InputError(
+                f"{target} is an input, and a result would overwrite it. "
+                "Choose another folder with --out."
+            )
+
+
+def write_new(path: Path, text: str) -> None:
+    """Write a file for the user to edit, which therefore must not exist yet."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        refuse_existing(path)
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def refuse_existing(path: Path) -> None:
+    if os.path.lexists(path):
+        raise InputError(f"{path} exists and was left as it is. Choose another name with --out.")

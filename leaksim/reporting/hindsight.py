@@ -1,0 +1,216 @@
+"""The pages on the offline analysis."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from leaksim.analysis.findings import Findings, LassoPath, MethodFit, OutlierMap, ResidualCurve
+from leaksim.model.events import Note
+from leaksim.reporting import axes as marks
+from leaksim.reporting.blocks import Block, Bullets, Plot, Table, section
+from leaksim.reporting.display import MISSING, Display, Unit, count, duration, percent
+from leaksim.reporting.estimates import ESTIMATE_NAMES, unit_of
+from leaksim.reporting.zone_plots import ZonePlots
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MAX_PERIODS = 6
+_MAX_POINTS = 1200
+_MAX_KEYED_TERMS = 4
+_SHORT_NAMES = {
+    "loss_high_m3h": "Loss, high",
+    "loss_low_m3h": "Loss, low",
+    "inflow_factor": "Inflow factor",
+    "supply_factor": "Supply factor",
+    "meter_ratio": "Meter ratio",
+    "new_leak_m3h": "New leakage",
+}
+_METHOD_NAMES = {
+    "lasso": "Lasso",
+    "lts": "LTS",
+    "ols": "OLS",
+    "kernel": "Kernel",
+    "online": "Online",
+}
+
+
+def pages(findings: Findings, notes: Sequence[Note], plots: ZonePlots) -> list[Block]:
+    display = plots.timeline.display
+    return [
+        *section(
+            "The methods side by side",
+            Bullets([note.text for note in notes if note.topic == "disagreement"]),
+            _methods_plot(findings.methods, plots),
+            _methods_table(findings.methods, plots),
+        ),
+        *section("Water balance by month", _months(findings, display)),
+        *section("Outliers and changes", _diagnostics(findings, display)),
+        *section("Periods left out of the fit", _trimmed(findings, display)),
+        *section("What the fit leaves unexplained", _curves(findings.curves, display)),
+    ]
+
+
+def _methods_plot(methods: list[MethodFit], plots: ZonePlots) -> Plot:
+    def draw(name: str, axes: "Axes") -> None:
+        unit, drawn = unit_of(name, plots.timeline.display), []
+        for index, fit in enumerate(methods):
+            if name in fit.trajectory:
+                style = {"color": marks.COLOURS[index], "label": _short_name(fit), "linewidth": 1}
+                line = fit.trajectory[["time_s", name]]
+                drawn.append(
+                    plots.timeline.line(axes, line, name, unit, zorder=3 - index / 9, **style)
+                )
+        drawn += plots.draw_truth(axes, name)
+        marks.fit_limits(axes, drawn, zero=True)
+        plots.timeline.frame(axes)
+        marks.name_panel(axes, ESTIMATE_NAMES[name], unit.label)
+
+    names = [
+        name
+        for name in ("loss_m3h", "new_leak_m3h")
+        if sum(name in fit.trajectory for fit in methods) > 1
+    ]
+    return Plot([partial(draw, name) for name in names[:1]], "", 48)
+
+
+def _short_name(fit: MethodFit) -> str:
+    return _METHOD_NAMES.get(fit.name, fit.name)
+
+
+def _methods_table(methods: list[MethodFit], plots: ZonePlots) -> Table:
+    units = {
+        name: unit_of(name, plots.timeline.display)
+        for name in _SHORT_NAMES
+        if any(name in fit.estimates for fit in methods)
+    }
+    rows = [
+        [fit.label, *(_stacked(unit, fit, name) for name, unit in units.items())]
+        for fit in methods
+        if fit.estimates
+    ]
+    if rows and plots.truth is not None:
+        last = plots.truth.iloc[-1]
+        rows.append(["Truth", *(unit.number(last.get(name)) for name, unit in units.items())])
+    header = [_SHORT_NAMES[n] + (f" ({u.label})" if u.label else "") for n, u in units.items()]
+    caption = "At the end of the log, with 95% intervals."
+    return Table(["Method", *header], rows, "w" + "r" * len(units), caption)
+
+
+def _stacked(unit: Unit, fit: MethodFit, name: str) -> str:
+    return "\n".join(unit.parts(fit.estimates[name])) if name in fit.estimates else MISSING
+
+
+def _months(findings: Findings, display: Display) -> Table:
+    volume, months = display.volume, findings.months
+    columns = {
+        "Month": [month.month for month in months],
+        "Covered": [percent(month.coverage) for month in months],
+        "Input": ["\n".join(volume.parts(month.input_m3)) for month in months],
+        "Supply": ["\n".join(volume.parts(month.supply_m3)) for month in months],
+        "Export": [volume.number(month.export_m3) for month in months],
+        "Stored": [volume.number(month.storage_change_m3) for month in months],
+        "Real loss": ["\n".join(volume.parts(month.real_loss_m3)) for month in months],
+        "Meter error": ["\n".join(volume.parts(month.meter_error_m3)) for month in months],
+    }
+    columns = {name: cells for name, cells in columns.items() if set(cells) != {"0"}}
+    caption = (
+        f"Volumes in {volume.label}, after calibration, with 95% intervals. Meter error is the "
+        "part of the metered imbalance that is no water."
+    )
+    rows = list(zip(*columns.values(), strict=True))
+    return Table(list(columns), rows, "l" + "r" * (len(columns) - 1), caption)
+
+
+def _diagnostics(findings: Findings, display: Display) -> Plot:
+    panels, captions = [], []
+    if outliers := findings.outlier_map:
+        panels.append(partial(_draw_outliers, outliers))
+        captions.append(
+            "Outlier map: a point for each block of readings; those beyond the level lines do not "
+            f"balance. Least trimmed squares (LTS) left out {int(outliers.trimmed.sum()):,} of "
+            f"{len(outliers.trimmed):,}. Z_LTS/(k − p) is {outliers.lts_variance:.3g}, beside "
+            f"Z_OLS/(n − p) of {outliers.ols_variance:.3g}."
+        )
+    if (path := findings.lasso_path) and path.terms:
+        panels.append(partial(_draw_path, path, display))
+        captions.append(
+            "Lasso path: a change that enters far to the left stands out from the noise."
+        )
+    return Plot(panels, " ".join(captions), 48, columns=2)
+
+
+def _draw_outliers(outliers: OutlierMap, axes: "Axes") -> None:
+    for chosen, label, marker, colour in (
+        (~outliers.trimmed, "Kept", ".", marks.BLUE),
+        (outliers.trimmed, "Trimmed", "x", marks.VERMILION),
+    ):
+        rows = np.flatnonzero(chosen)
+        rows = rows[np.argsort(-np.abs(outliers.residual[rows]))][:: len(rows) // _MAX_POINTS + 1]
+        style = {"color": colour, "markersize": 2.5, "markeredgewidth": 0.5, "label": label}
+        axes.plot(outliers.distance[rows], outliers.residual[rows], marker, **style)
+    limit = {"color": marks.GREY, "linewidth": 0.6, "linestyle": "--"}
+    axes.axvline(outliers.distance_limit, **limit)
+    for sign in (-1, 1):
+        axes.axhline(sign * outliers.residual_limit, **limit)
+    for which, values in (("x", outliers.distance), ("y", outliers.residual)):
+        if np.nanmax(np.abs(values), initial=0) > 30:
+            marks.compress_scale(axes, which)
+    axes.set_xlim(left=0)
+    axes.set_xlabel("Distance from the usual flows (standard deviations)")
+    marks.name_panel(axes, "Outlier map", "Imbalance (standard deviations)")
+
+
+def _draw_path(path: LassoPath, display: Display, axes: "Axes") -> None:
+    for index, term in enumerate(path.terms):
+        style: dict = {"color": marks.GREY, "linewidth": 0.5, "zorder": 1}
+        if index < _MAX_KEYED_TERMS:
+            label = f"{term.target.capitalize()} {term.shape}, {display.time(term.onset_s)}"
+            style = {"color": marks.COLOURS[index], "label": label}
+        axes.plot(path.penalty, term.size_m3h / display.flow.size, **style)
+    marks.log_scale(axes, "x")
+    axes.invert_xaxis()
+    axes.set_xlabel("Penalty (standard deviations of the noise)")
+    marks.name_panel(axes, "Lasso path", display.flow.label, key_inside=True)
+
+
+def _trimmed(findings: Findings, display: Display) -> Table:
+    periods = findings.trimmed
+    longest = sorted(periods, key=lambda period: period.start_s - period.end_s)[:_MAX_PERIODS]
+    rows = [
+        (display.time(period.start_s), duration(period.end_s - period.start_s), period.reason)
+        for period in sorted(longest, key=lambda period: period.start_s)
+    ]
+    remarks = []
+    if len(periods) > len(rows):
+        remarks.append(f"The longest of {len(periods):,}; trimmed_periods.csv has all.")
+    if spikes := sum(findings.replaced_readings.values()):
+        remarks.append(f"Also set aside as spikes: {count(spikes, 'single reading')}.")
+    return Table(("From", "For", "Why"), rows, "lrw", " ".join(remarks))
+
+
+def _curves(curves: list[ResidualCurve], display: Display) -> Plot:
+    def draw(against: str, axes: "Axes") -> None:
+        unit = {"level": display.level, "hour": Unit("h")}.get(against, display.flow)
+        own = [curve for curve in curves if curve.against == against]
+        for curve, colour, dashes in zip(own, marks.COLOURS, ("-", "--", ":"), strict=False):
+            x, size = curve.x / unit.size, display.flow.size
+            label = None if curve.when == "always" else curve.when.capitalize()
+            axes.plot(x, curve.loss_m3h / size, dashes, color=colour, label=label)
+            axes.fill_between(
+                x, curve.low_m3h / size, curve.high_m3h / size, color=colour, **marks.BAND
+            )
+        axes.axhline(0, color=marks.BLACK, linewidth=0.5)
+        name = "hour of day" if against == "hour" else against
+        axes.set_xlabel(f"{name.capitalize()} ({unit.label})")
+        marks.name_panel(axes, f"Against {name}", display.flow.label)
+
+    caption = (
+        "The remaining loss by kernel ridge, with 95% bands. A band that holds zero throughout is "
+        "healthy. Filling and draining curves that bend apart point to a wrong tank table; a bend "
+        "against a flow points to a non-linear meter."
+    )
+    variables = dict.fromkeys(curve.against for curve in curves)
+    return Plot([partial(draw, against) for against in variables], caption, 27, columns=2)

@@ -1,0 +1,63 @@
+"""The pages on a district's night flow and the trade's indicators."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from leaksim.model.results import Exportable
+from leaksim.model.units import unit_factor
+from leaksim.reporting import axes as marks
+from leaksim.reporting.axes import Timeline
+from leaksim.reporting.blocks import Block, Bullets, Plot, Table, section
+from leaksim.reporting.display import RATIO, Display, Unit
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def pages(indicators: Exportable, notes: Sequence[str], timeline: Timeline) -> list[Block]:
+    nights, flow = indicators.tables()["night_flow"], timeline.display.flow
+
+    def draw(axes: "Axes") -> None:
+        shown = nights.iloc[:: len(nights) // 1500 + 1]
+        minima = shown["minimum_night_flow_m3h"] / flow.size
+        axes.plot(timeline.x(shown["time_s"]), minima, ".", color=marks.GREY, label="Each night")
+        timeline.line(axes, nights, "night_line_m3h", flow, color=marks.BLUE, label="Night line")
+        marks.ignore_wild_values(axes, minima.to_numpy())
+        timeline.frame(axes)
+        marks.name_panel(axes, "Minimum night flow", flow.label)
+
+    caption = "The lowest hour of each night, and the 20th percentile of the last seven."
+    return section(
+        "Night flow and standing leakage",
+        Plot([draw] if nights["night_line_m3h"].notna().any() else [], caption, 42),
+        indicators_table(indicators, timeline.display),
+        Bullets(notes),
+    )
+
+
+def indicators_table(indicators: Exportable, display: Display) -> Table:
+    flow, daily = display.flow, Unit(f"{display.volume.label} a day", display.volume.size)
+    per_connection, per_length = Unit("L a day"), Unit("m³ a day")
+    length = "km"
+    if display.volume.label == "gal":
+        length = "mile"
+        per_connection = Unit(daily.label, daily.size / unit_factor("L", "volume"))
+        per_length = Unit(daily.label, daily.size * 1000 / unit_factor(length, "length"))
+    names = {
+        "night_line_m3h": ("Night line", flow),
+        "night_use_m3h": ("Legitimate night use (assumed)", flow),
+        "night_leakage_m3h": ("Night leakage", flow),
+        "night_day_factor_h": ("Night-day factor", Unit("h a day")),
+        "real_loss_m3d": ("Real losses", daily),
+        "loss_l_per_connection_day": ("Real losses per connection", per_connection),
+        "loss_m3_per_km_day": (f"Real losses per {length} of mains", per_length),
+        "uarl_m3d": ("Unavoidable real losses (UARL)", daily),
+        "ili": ("Infrastructure leakage index (ILI)", RATIO),
+    }
+    values = indicators.to_dict()
+    rows = [
+        (name, unit.number(values[key]), unit.label)
+        for key, (name, unit) in names.items()
+        if values.get(key) is not None
+    ]
+    return Table(("At the end of the log", "Value", "Unit"), rows, "wrl")

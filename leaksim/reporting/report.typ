@@ -1,0 +1,93 @@
+// The layout of every report. Its content arrives as JSON; see blocks.py for the kinds of block.
+#let report = json(bytes(sys.inputs.report))
+
+#let ink = rgb("#1F2933")
+#let muted = rgb("#52606D")
+#let rule = 0.4pt + rgb("#CBD2D9")
+#let tones = (
+  alarm: rgb("#D55E00"),
+  caution: rgb("#E69F00"),
+  clear: rgb("#009E73"),
+  plain: rgb("#0072B2"),
+)
+
+#set document(title: report.title, date: none)
+#set text(font: "DejaVu Sans", size: 8.5pt, fill: ink, lang: "en")
+#set par(leading: 0.62em, spacing: 0.9em)
+#set page(
+  paper: "a4",
+  margin: (x: 18mm, top: 17mm, bottom: 19mm),
+  footer: context {
+    set text(7pt, muted)
+    grid(
+      columns: (1fr, auto),
+      gutter: 6mm,
+      report.title,
+      [leaksim #report.version · page #counter(page).display("1 of 1", both: true)],
+    )
+  },
+)
+#show heading: set text(11pt)
+#show heading: set block(above: 1.6em, below: 0.8em)
+
+#let caption(words) = if words != "" { block(above: 0.7em, text(7.3pt, muted, words)) }
+
+#let verdict(it) = block(
+  width: 100%,
+  inset: (x: 4.5mm, y: 4mm),
+  fill: tones.at(it.tone).lighten(92%),
+  stroke: (left: 3pt + tones.at(it.tone)),
+  {
+    text(13pt, weight: "bold", it.headline)
+    for sentence in it.sentences { par(text(9pt, sentence)) }
+  },
+)
+
+#let tiles(it) = block(above: 1.6em, below: 1.6em, breakable: false, grid(
+  columns: it.tiles.map(_ => 1fr),
+  inset: (x, _) => (left: if x > 0 { 3mm } else { 0mm }, right: 2mm, y: 1.1mm),
+  stroke: (x, _) => if x > 0 { (left: rule) },
+  ..it.tiles.map(tile => text(7.3pt, muted, tile.label)),
+  ..it.tiles.map(tile => text(12pt, weight: "bold", tile.value)),
+  ..it.tiles.map(tile => text(7.3pt, muted, tile.detail)),
+))
+
+// Lines after a cell's first hold its interval.
+#let cell(words) = {
+  let (first, ..rest) = words.split("\n")
+  first
+  for line in rest { linebreak() + text(6.5pt, muted, line) }
+}
+
+#let figures(it) = block(below: 1.4em, breakable: it.rows.len() > 14, {
+  set text(7.6pt)
+  let kinds = it.align.clusters()
+  table(
+    columns: kinds.map(_ => auto).intersperse(1fr),
+    align: kinds.map(kind => if kind == "r" { right } else { left }).intersperse(left),
+    inset: (x, _) => (x: if calc.odd(x) { 1.2mm } else { 0mm }, y: 1.5mm),
+    stroke: (_, y) => (bottom: if y == 0 { 0.7pt + ink } else { rule }),
+    table.header(..it.header.map(strong).intersperse([])),
+    ..it.rows.map(row => row.map(cell).intersperse([])).flatten(),
+  )
+  caption(it.caption)
+})
+
+#let lay-out = (
+  Verdict: verdict,
+  Tiles: tiles,
+  Table: figures,
+  Heading: it => {
+    if it.new_page { pagebreak(weak: true) }
+    heading(it.text)
+  },
+  Bullets: it => block(below: 1.4em, list(spacing: 0.9em, ..it.sentences)),
+  Plot: it => block(below: 1.4em, breakable: false, {
+    image(bytes(it.svg), format: "svg", width: 100%, alt: it.caption)
+    caption(it.caption)
+  }),
+)
+
+#block(below: 0.9em, text(18pt, weight: "bold", report.title))
+#block(below: 1.8em, text(muted, report.subtitle))
+#for it in report.blocks { lay-out.at(it.kind)(it) }

@@ -1,0 +1,66 @@
+"""Write a result's files: ``result.json``, the CSV tables and the PDF."""
+
+from collections.abc import Iterable
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from leaksim.model.errors import InputError
+from leaksim.model.results import Exportable, Result
+from leaksim.model.site import Site
+from leaksim.model.yaml_files import dump_model
+from leaksim.reporting.documents import document_of
+from leaksim.reporting.folder import Out, output_folder, staged
+from leaksim.reporting.formats import json_bytes, write_csv
+
+if TYPE_CHECKING:
+    from leaksim.simulation.simulate import Simulation
+
+MAX_TRAJECTORY_ROWS = 20_000
+_SITE_HEADER = "# Written with sensors.csv, and replaced with it. Copy this file to edit it.\n"
+
+
+def save_result(
+    result: Exportable,
+    out: Out,
+    *,
+    report: bool,
+    inputs: Iterable[str | PathLike],
+    simulation: "Simulation | None" = None,
+    site: Site | None = None,
+) -> None:
+    """Write all files or none. A simulation adds its log, and the site file that reads it."""
+    document = document_of(result)
+    folder = output_folder(out, document.title)
+    tables = result.tables()
+    if isinstance(result, Result):
+        tables["estimates"] = _thinned(tables["estimates"])
+    with staged(folder, inputs) as scratch:
+        if simulation:
+            _refuse_foreign_site(folder / "site.yaml")
+            tables |= simulation.tables()
+            text = _SITE_HEADER + dump_model(site or simulation.site)
+            (scratch / "site.yaml").write_text(text, encoding="utf-8")
+        (scratch / "result.json").write_bytes(json_bytes(result.to_dict()))
+        for stem, table in tables.items():
+            write_csv(table, scratch / f"{stem}.csv", document.timezone)
+        if report:
+            from leaksim.reporting.pdf import pdf_bytes
+
+            (scratch / "report.pdf").write_bytes(pdf_bytes(document))
+
+
+def _thinned(trajectory: pd.DataFrame) -> pd.DataFrame:
+    """Evenly spaced rows that end with the last."""
+    stride = -(-len(trajectory) // MAX_TRAJECTORY_ROWS) or 1
+    return trajectory.iloc[(len(trajectory) - 1) % stride :: stride]
+
+
+def _refuse_foreign_site(path: Path) -> None:
+    if path.is_file() and not path.read_bytes().startswith(_SITE_HEADER.strip().encode()):
+        raise InputError(
+            f"{path} was not written by a simulation, so it was left as it is. "
+            "Choose another folder with --out."
+        )

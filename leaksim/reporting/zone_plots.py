@@ -1,0 +1,131 @@
+"""A zone's estimates and signals over time."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from leaksim.estimators.arrays import Floats
+from leaksim.model.channels import METER_ROLES, Role
+from leaksim.model.events import Event
+from leaksim.model.readings import Readings
+from leaksim.reporting import axes as marks
+from leaksim.reporting.axes import Timeline
+from leaksim.reporting.display import RATIO
+from leaksim.reporting.estimates import ESTIMATE_NAMES, unit_of
+from leaksim.reporting.event_words import MAX_LISTED, standing
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Panel = Callable[["Axes"], None]
+
+_MAX_KEYED_SENSORS = 4
+_MAX_SHADED = 300
+
+
+@dataclass(frozen=True)
+class ZonePlots:
+    timeline: Timeline
+    trajectory: pd.DataFrame
+    events: Sequence[Event]
+    truth: pd.DataFrame | None = None
+
+    def known(self, *names: str) -> list[str]:
+        """Those of the trajectory's columns that hold something to draw."""
+        return [n for n in names if n in self.trajectory and self.trajectory[n].notna().any()]
+
+    def estimate(self, name: str, evidence: pd.DataFrame | None = None) -> Panel:
+        """An estimate with its band, its events and the truth, over any measured evidence."""
+        return partial(self._draw_estimate, name, evidence)
+
+    def signal(self, readings: Readings, role: Role) -> Panel:
+        return partial(self._draw_signal, readings, role)
+
+    def draw_truth(self, axes: "Axes", name: str) -> list[Floats]:
+        if self.truth is None or name not in self.truth:
+            return []
+        unit = unit_of(name, self.timeline.display)
+        return [self.timeline.line(axes, self.truth, name, unit, label="Truth", **marks.TRUTH)]
+
+    def _draw_estimate(self, name: str, evidence: pd.DataFrame | None, axes: "Axes") -> None:
+        unit, line = unit_of(name, self.timeline.display), self.timeline.line
+        drawn = [line(axes, self.trajectory, name, unit, color=marks.BLUE, label="Estimate")]
+        drawn += self.draw_truth(axes, name)
+        if evidence is not None and len(evidence):
+            values = evidence["imbalance_m3h"].to_numpy() / unit.size
+            x = self.timeline.x(evidence["time_s"])
+            axes.plot(x, values, ".", color=marks.GREY, label="Measured", zorder=1.5)
+            drawn.append(np.percentile(values, [[10, 90]]))
+        marks.fit_limits(axes, drawn, zero=unit is not RATIO)
+        self._mark_events(axes, self._events_behind(name))
+        self.timeline.frame(axes)
+        marks.name_panel(axes, ESTIMATE_NAMES[name], unit.label or "true ÷ read")
+
+    def _events_behind(self, name: str) -> list[Event]:
+        if not name.endswith("_m3h"):
+            meters = standing(self.events, "meter")
+            return [e for e in meters if name in ("meter_ratio", f"{e.channel}_factor")]
+        is_downstream = name == "new_leak_m3h"
+        leaks = standing(self.events, "leak")
+        return [event for event in leaks if (event.where == "downstream") == is_downstream]
+
+    def _mark_events(self, axes: "Axes", events: list[Event]) -> None:
+        if not events:
+            return
+        self._shade(axes, events, marks.VERMILION, "Leak" if events[0].kind == "leak" else "Change")
+        raised_s = [event.raised_s for event in events if event.raised_s is not None]
+        if raised_s and len(raised_s) <= MAX_LISTED:
+            axes.plot(
+                self.timeline.x(raised_s),
+                [0.97] * len(raised_s),
+                "v",
+                color=marks.VERMILION,
+                markersize=4.5,
+                transform=axes.get_xaxis_transform(),
+                clip_on=False,
+                label="Alarm",
+            )
+
+    def _shade(self, axes: "Axes", events: list[Event], colour: str, label: str) -> None:
+        """Each event's time as a tinted stripe, wide enough to be seen."""
+        timeline = self.timeline
+        spans_s = [(e.onset_s, (e.ended_s or timeline.end_s) - e.onset_s) for e in events]
+        longest = sorted(spans_s, key=lambda span: -span[1])[:_MAX_SHADED]
+        axes.broken_barh(
+            [timeline.x((start, max(length, timeline.span_s / 400))) for start, length in longest],
+            (0, 1),
+            transform=axes.get_xaxis_transform(),
+            color=colour,
+            alpha=0.1 if label != "Fault" else 0.35,
+            linewidth=0,
+            zorder=0.4,
+            label=label,
+        )
+
+    def _draw_signal(self, readings: Readings, role: Role, axes: "Axes") -> None:
+        display, sensors = self.timeline.display, readings.of(role)
+        unit = display.flow if role in METER_ROLES else getattr(display, role)
+        is_keyed = 1 < len(sensors) <= _MAX_KEYED_SENSORS
+        for index, sensor in enumerate(sensors):
+            self.timeline.signal(
+                axes,
+                readings.time_s,
+                sensor.values / unit.size,
+                color=marks.COLOURS[index % len(marks.COLOURS)],
+                label=f" {_shorten(sensor.column, 18)}" if is_keyed else None,
+            )
+        marks.ignore_wild_values(axes, np.concatenate([s.values for s in sensors]) / unit.size)
+        if faults := [e for e in standing(self.events, "sensor") if e.channel in (role, None)]:
+            self._shade(axes, faults, marks.ORANGE, "Fault")
+        self.timeline.frame(axes)
+        name = f" ({_shorten(sensors[0].column, 50)})" if len(sensors) == 1 else ""
+        marks.name_panel(axes, role.capitalize() + name, unit.label)
+
+
+def _shorten(text: str, characters: int) -> str:
+    text = "".join(filter(str.isprintable, text))
+    return text if len(text) <= characters else f"…{text[1 - characters :]}"
