@@ -10,16 +10,13 @@ import numpy as np
 
 from leaksim.estimators.arrays import Flags, Floats
 
-_SMALL_ROWS = 50
-_FEW_SUBSETS = 5000
+_MOST_ROWS = 200
+_MOST_SUBSETS = 10**9
 _MOST_NUMBERS = 4_000_000  # held for the open branches
 
 
 def is_small(row_count: int, keep: int) -> bool:
-    trimmed = row_count - keep
-    return row_count <= _SMALL_ROWS or (
-        trimmed <= 2 and row_count <= 500 and math.comb(row_count, trimmed) <= _FEW_SUBSETS
-    )
+    return row_count <= _MOST_ROWS and math.comb(row_count, keep) <= _MOST_SUBSETS
 
 
 def best_subset(columns: Floats, known: Flags) -> tuple[Flags, bool]:
