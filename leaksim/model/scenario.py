@@ -39,7 +39,7 @@ _Path = tuple[str | int, ...]
 
 def spoken_duration(duration_s: float) -> str:
     for size_s, unit in ((DAY_S, "d"), (HOUR_S, "h"), (60, "min")):
-        if duration_s >= 2 * size_s:
+        if duration_s >= 2 * size_s or duration_s == size_s:
             return f"{duration_s / size_s:.4g} {unit}"
     return f"{duration_s:.4g} s"
 

@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from leaksim.estimators.arrays import Floats, Integers
+from leaksim.estimators.arrays import Floats
 from leaksim.estimators.compiled import compiled
 from leaksim.model.errors import InputError
 from leaksim.model.scenario import Scenario, spoken_duration
 from leaksim.model.scenario_outflow import Demand, Randomness, ReplayedSeries, Season
 from leaksim.model.site import load_site
 from leaksim.model.units import DAY_S, YEAR_S
-from leaksim.simulation.clock import DAY_MINUTES
+from leaksim.simulation.clock import DAY_MINUTES, Minutes
 from leaksim.simulation.randomness import stream
 
 
-def demand_m3h(scenario: Scenario, part: str, minutes_of_week: Integers) -> Floats:
+def demand_m3h(scenario: Scenario, part: str, minutes_of_week: Minutes) -> Floats:
     """What the scenario's `demand` or `export` asks for, apart from its draws."""
     demand: Demand | None = getattr(scenario, part)
     count = len(minutes_of_week)

@@ -6,13 +6,13 @@ from collections.abc import Generator, Iterator
 import numpy as np
 import simpy
 
-from leaksim.estimators.arrays import Floats, Integers
+from leaksim.estimators.arrays import Floats
 from leaksim.model.errors import InputError
 from leaksim.model.scenario import Scenario, spoken_duration
 from leaksim.model.scenario_outflow import Draw, Intermittence, Leak, RandomDraws
 from leaksim.model.scenario_supply import Period, Pump, VariableSpeed, window_minutes
 from leaksim.simulation import integrator as at
-from leaksim.simulation.clock import DAY_MINUTES, minutes_of_week
+from leaksim.simulation.clock import DAY_MINUTES, Minutes, minutes_of_week
 from leaksim.simulation.demand import demand_m3h
 from leaksim.simulation.inlet import inlet_corners, longest_substep_s
 from leaksim.simulation.randomness import stream
@@ -24,7 +24,7 @@ _Process = Generator[simpy.Event, None, None]
 
 
 class Zone:
-    """One run of a scenario's hydraulics. `record` holds what flowed, as the integrator lays out."""
+    """One run of a scenario's hydraulics. `record` holds what flowed; see the integrator."""
 
     def __init__(self, scenario: Scenario) -> None:
         self.scenario = scenario
@@ -42,17 +42,22 @@ class Zone:
 
     def run(self) -> "Zone":
         minutes = minutes_of_week(self.scenario)
-        for process in self._happenings(minutes):
+        processes = list(self._happenings(minutes))
+        for process in processes:
             self.env.process(process)
         demands_m3h = [demand_m3h(self.scenario, part, minutes) for part in ("demand", "export")]
         self.env.run(self.env.process(self._flow(*demands_m3h)))
+        for process in processes:
+            process.close()  # or their hold on the record would last until the next collection
         return self
 
-    def _happenings(self, minutes: Integers) -> Iterator[_Process]:
+    def _happenings(self, minutes: Minutes) -> Iterator[_Process]:
         scenario, pump = self.scenario, self.scenario.pump
         yield from map(self._outage, scenario.outages)
         for leak, loss in zip(scenario.leaks, self.losses[1:], strict=True):
             yield self._leak(leak, loss)
+            if leak.intermittent:
+                yield self._pulse(leak, leak.intermittent, loss)
         for part, entry in (("demand", at.DRAWN), ("export", at.DRAWN_EXPORT)):
             if demand := getattr(scenario, part):
                 yield from (self._draw(draw, entry) for draw in demand.draws)
@@ -135,8 +140,6 @@ class Zone:
         repair_s = self.scenario.duration_s + 1 if leak.repair_s is None else leak.repair_s
         yield self._until(leak.start_s)
         loss[at.RUNNING] = 1
-        if leak.intermittent:
-            self.env.process(self._pulse(leak.intermittent, loss, repair_s))
         if growth_s := round(leak.growth_s):
             loss[at.GROWTH] = full_m3h / growth_s
             loss[at.FLOW] = -loss[at.GROWTH] * self.env.now
@@ -145,15 +148,16 @@ class Zone:
         yield self._until(repair_s)
         loss[at.FLOW] = 0
 
-    def _pulse(self, rhythm: Intermittence, loss: Floats, repair_s: float) -> _Process:
-        while self.env.now < repair_s:
+    def _pulse(self, leak: Leak, rhythm: Intermittence, loss: Floats) -> _Process:
+        yield self._until(leak.start_s)
+        while self.env.now < (leak.repair_s or math.inf):
             yield self.env.timeout(round(rhythm.runs_s))
             loss[at.RUNNING] = 0
             yield self.env.timeout(round(rhythm.pauses_s))
             loss[at.RUNNING] = 1
 
 
-def leak_exponent(leak: Leak, scenario: Scenario) -> float:
+def _exponent(leak: Leak, scenario: Scenario) -> float:
     return leak.n1 or (0.5 if leak.orifice else scenario.pressure.n1)
 
 
@@ -171,7 +175,7 @@ def _loss_table(scenario: Scenario) -> Floats:
     """The background loss, then each leak before it starts."""
     background, pressure = scenario.background_loss, scenario.pressure
     losses = np.zeros((1 + len(scenario.leaks), at.LOSS_SIZE))
-    losses[:, at.EXPONENT] = pressure.n1, *(leak_exponent(one, scenario) for one in scenario.leaks)
+    losses[:, at.EXPONENT] = pressure.n1, *(_exponent(one, scenario) for one in scenario.leaks)
     losses[:, at.LOW_RATIO] = (pressure.low_m / pressure.high_m) ** losses[:, at.EXPONENT]
     losses[1:, at.DOWNSTREAM] = [leak.where == "downstream" for leak in scenario.leaks]
     losses[0, [at.FLOW, at.RUNNING]] = background.high_m3h, 1
@@ -192,7 +196,7 @@ def _stop_volumes_m3(scenario: Scenario) -> dict[bool, list[float]]:
     }
 
 
-def _tariff_changes(pump: Pump, minutes: Integers) -> tuple[list[int], list[bool]]:
+def _tariff_changes(pump: Pump, minutes: Minutes) -> tuple[list[int], list[bool]]:
     """The start and each time that cheap hours begin or end, and whether they then hold."""
     cheap = np.zeros(DAY_MINUTES, dtype=bool)
     for opens, closes in map(window_minutes, pump.hours):

@@ -112,22 +112,27 @@ def advance(
         weight = (end_s - now_s) / step_s
         record[INFLOW, row] += weight * inflow
         record[SUPPLY, row] += weight * served * (demand + lost_downstream)
-        record[EXPORT, row] += weight * served * export
         record[DEMAND, row] += weight * demand
-        record[UNMET, row] += weight * (1 - served) * demand
-        record[SPILL, row] += weight * spill
         record[HIGH_SHARE, row] += weight * high
         record[HEAD, row] += weight * served * head
         record[MEAN_STORED, row] += weight * (stored + reached) / 2
         for loss in range(len(losses)):
             record[FIRST_LOSS + loss, row] += weight * served * losses[loss, NOW]
+        # Rows that are never written take no memory, and most zones need none of these.
+        if export > 0:
+            record[EXPORT, row] += weight * served * export
+        if served < 1:
+            record[UNMET, row] += weight * (1 - served) * demand
+        if spill > 0:
+            record[SPILL, row] += weight * spill
 
         if end_s == step_s * (row + 1):
             demand += demand_slope * (end_s - middle_s)
             export += export_slope * (end_s - middle_s)
             record[INFLOW_NOW, row] = inflow if has_tank else served * (demand + export + lost)
             record[SUPPLY_NOW, row] = served * (demand + lost_downstream)
-            record[EXPORT_NOW, row] = served * export
+            if export > 0:
+                record[EXPORT_NOW, row] = served * export
             record[HEAD_NOW, row] = served * head
             record[STORED_NOW, row] = reached
             for loss in range(len(losses)):

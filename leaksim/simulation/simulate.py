@@ -99,4 +99,5 @@ def _sensor_table(scenario: Scenario, record: Floats, elapsed_s: Floats) -> pd.D
     logged = np.ones(len(elapsed_s), dtype=bool)
     for gap in scenario.sensors.gaps:
         logged &= ~during(gap, elapsed_s)
-    return pd.DataFrame({name: column[logged] for name, column in columns.items()}, copy=False)
+    table = pd.DataFrame(columns, copy=False)
+    return table if logged.all() else table[logged].reset_index(drop=True)

@@ -28,6 +28,8 @@ def healthy(scenario: Scenario, duration_s: float | None = None) -> Scenario:
         for part in ("demand", "export"):
             if demand := getattr(scenario, part):
                 content[part]["draws"] = [one for one in demand.draws if one.start_s < end_s]
+                if demand.series:
+                    content[part]["series"]["repeat"] = True
     return load_scenario(content)
 
 
