@@ -5,11 +5,34 @@ from typing import TYPE_CHECKING, Any
 from leaksim.model.errors import InputError
 
 if TYPE_CHECKING:
-    from leaksim.api import analyze, monitor, run, scenarios, schema, simulate
+    from leaksim.api import (
+        analyze,
+        compare,
+        detectability,
+        fleet,
+        init,
+        monitor,
+        run,
+        scenarios,
+        schema,
+        simulate,
+    )
 
 __version__ = "0.1.0"
 
-__all__ = ["InputError", "analyze", "monitor", "run", "scenarios", "schema", "simulate"]
+__all__ = [
+    "InputError",
+    "analyze",
+    "compare",
+    "detectability",
+    "fleet",
+    "init",
+    "monitor",
+    "run",
+    "scenarios",
+    "schema",
+    "simulate",
+]
 
 
 def __getattr__(name: str) -> Any:

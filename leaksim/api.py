@@ -16,30 +16,33 @@ from typing import TYPE_CHECKING, Any
 from pydantic import BaseModel
 
 from leaksim.model.errors import InputError
+from leaksim.model.events import Note
 from leaksim.model.schema import suggestion
 from leaksim.model.site import Site, SiteSource, load_site
-from leaksim.model.units import HOUR_S
-from leaksim.reporting.folder import Out, check_writable, write_new
+from leaksim.model.units import HOUR_S, parse_quantity
+from leaksim.reporting.folder import Out, check_writable, refuse_existing, write_new, yaml_path
 
 if TYPE_CHECKING:
     from threading import Event as StopSignal
 
     from leaksim.live.run import Status
+    from leaksim.logs.draft import Draft
     from leaksim.logs.read import Log
+    from leaksim.model.fleet import Fleet
     from leaksim.model.results import Exportable, Result
     from leaksim.model.scenario import ScenarioSource
+    from leaksim.monitoring.strategies import StrategySource
     from leaksim.simulation.simulate import Simulation
+    from leaksim.studies.fleet import FleetResult
+    from leaksim.studies.outcomes import Comparison, Detectability
     from leaksim.studies.parallel import Progress
-
-Strategy = str | PathLike | Mapping[str, Any] | BaseModel
-"""A name such as ``adaptive``, a YAML file, or its keys."""
 
 
 def run(
     scenario: ScenarioSource,
     *,
     seed: int | None = None,
-    strategy: Strategy | None = None,
+    strategy: StrategySource | None = None,
     method: str | None = None,
     out: Out | None = None,
     report: bool = True,
@@ -58,7 +61,7 @@ def run(
     loaded = load_scenario(scenario, seed)
     chosen = load_strategy(strategy or loaded.strategy)
     simulation = simulate_scenario(loaded)
-    result = monitor_readings(simulation.readings, simulation.site, chosen)
+    result = _with_hindsight(monitor_readings(simulation.readings, simulation.site, chosen), method)
     result = replace(result, sections=result.sections | {"truth": simulation.truth_section()})
     _save(result, out, report, [scenario, loaded, strategy], simulation=simulation)
     return result
@@ -103,7 +106,7 @@ def simulate(
 def monitor(
     log: Log | Sequence[Log] = (),
     site: SiteSource = "site.yaml",
-    strategy: Strategy = "adaptive",
+    strategy: StrategySource = "adaptive",
     *,
     state: str | PathLike | None = None,
     follow: bool = False,
@@ -169,6 +172,140 @@ def analyze(
     return result
 
 
+def init(
+    log: Log | Sequence[Log],
+    *,
+    name: str | None = None,
+    timezone: str | None = None,
+    time_format: str | None = None,
+    inp: str | PathLike | None = None,
+    tank: str | None = None,
+    ask: Callable[[str, str], str] | None = None,
+    out: str | PathLike | None = None,
+) -> Draft:
+    """Draft a commented site file from a log.
+
+    Parameters
+    ----------
+    inp, tank
+        An EPANET file to take the tank from, and the tank's id there.
+    ask
+        Called with a question and its default answer where the log leaves doubt.
+    out
+        A YAML file, or a folder for ``site.yaml``. No existing file is ever replaced.
+    """
+    from leaksim.logs.draft import draft_site
+
+    path = None if out is None else yaml_path(out, "site.yaml")
+    if path:
+        refuse_existing(path)
+    draft = draft_site(
+        _listed(log),
+        name=name,
+        timezone=timezone,
+        time_format=time_format,
+        inp=inp,
+        tank=tank,
+        ask=ask,
+    )
+    if path:
+        write_new(path, draft.text)
+    return draft
+
+
+def compare(
+    scenarios: ScenarioSource | Sequence[ScenarioSource],
+    strategies: StrategySource | Sequence[StrategySource] | None = None,
+    *,
+    seeds: int = 20,
+    seed: int | None = None,
+    false_alarms_per_year: float | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: Progress | None = None,
+    out: Out | None = None,
+    report: bool = True,
+) -> Comparison:
+    """Run forgetting strategies, by default all, on the same seeds and false-alarm rate.
+
+    `seed` is the first seed. Runs use `workers` processes, by default one a core, or the Dask
+    cluster at `scheduler`. `progress` is called with the runs done and their total.
+    """
+    from leaksim.studies.compare import compare_strategies
+
+    check_writable(out)
+    sources, chosen = _listed(scenarios), _listed(strategies) if strategies else None
+    result = compare_strategies(
+        sources,
+        chosen,
+        seeds=seeds,
+        seed=seed,
+        false_alarms_per_year=false_alarms_per_year,
+        workers=workers,
+        scheduler=scheduler,
+        progress=progress,
+    )
+    _save(result, out, report, [sources, result.scenarios, chosen])
+    return result
+
+
+def detectability(
+    scenario: ScenarioSource,
+    *,
+    sizes: Sequence[float | str] | None = None,
+    seeds: int = 12,
+    seed: int | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: Progress | None = None,
+    out: Out | None = None,
+    report: bool = True,
+) -> Detectability:
+    """Find how long each size of leak takes to detect, and what better sensors would buy.
+
+    `sizes` are shares of demand, such as 0.02 or ``2%``. The rest is as for `compare`.
+    """
+    from leaksim.studies.detectability import study_detectability
+
+    check_writable(out)
+    try:
+        shares = [parse_quantity(size, "share") for size in sizes] if sizes else None
+    except ValueError as error:
+        raise InputError(f"A leak's size is a share of demand: {error}.") from None
+    result = study_detectability(
+        scenario,
+        sizes=shares,
+        seeds=seeds,
+        seed=seed,
+        workers=workers,
+        scheduler=scheduler,
+        progress=progress,
+    )
+    _save(result, out, report, [scenario, result.scenario])
+    return result
+
+
+def fleet(
+    fleet: str | PathLike | Mapping[str, Any] | Fleet,
+    strategy: StrategySource = "adaptive",
+    *,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: Progress | None = None,
+    out: Out | None = None,
+    report: bool = True,
+) -> FleetResult:
+    """Monitor many zones and rank them by the water that they are losing."""
+    from leaksim.studies.fleet import run_fleet
+
+    check_writable(out)
+    result = run_fleet(
+        fleet, strategy=strategy, workers=workers, scheduler=scheduler, progress=progress
+    )
+    _save(result, out, report, [fleet, strategy, result.inputs])
+    return result
+
+
 @dataclass(frozen=True)
 class BundledScenario:
     name: str
@@ -189,7 +326,7 @@ def scenarios(
     if out is not None:
         if name is None:
             raise InputError(f"Name the scenario to copy: one of {', '.join(paths)}.")
-        copy = _yaml_path(out, paths[name].name)
+        copy = yaml_path(out, paths[name].name)
         write_new(copy, paths[name].read_text(encoding="utf-8"))
         paths = {name: copy}
     return [
@@ -199,11 +336,33 @@ def scenarios(
 
 def schema(kind: str) -> dict[str, Any]:
     """The JSON Schema of a `site`, `scenario`, `strategy` or `fleet` file, for editors."""
+    from leaksim.model.fleet import Fleet
     from leaksim.model.scenario import Scenario
+    from leaksim.model.strategy import StrategySettings
 
-    models: dict[str, type[BaseModel]] = {"site": Site, "scenario": Scenario}
+    models: dict[str, type[BaseModel]] = {
+        "site": Site,
+        "scenario": Scenario,
+        "strategy": StrategySettings,
+        "fleet": Fleet,
+    }
     model = models[_choose(kind, list(models), "a kind of file")]
     return {"$schema": "https://json-schema.org/draft/2020-12/schema"} | model.model_json_schema()
+
+
+def _with_hindsight(online: Result, method: str | None) -> Result:
+    from leaksim.analysis.analyze import analyze_readings
+
+    try:
+        offline = analyze_readings(online.readings, online.site, method, online)
+    except InputError as error:
+        if method is not None:
+            raise
+        return replace(online, notes=[*online.notes, Note("assumption", f"Not analysed. {error}")])
+    disagreements = [note for note in offline.notes if note.topic == "disagreement"]
+    return replace(
+        online, notes=online.notes + disagreements, sections=offline.sections | online.sections
+    )
 
 
 def _choose(word: str, known: list[str], what: str) -> str:
@@ -214,11 +373,6 @@ def _choose(word: str, known: list[str], what: str) -> str:
 
 def _listed(given: Any) -> list[Any]:
     return list(given) if isinstance(given, list | tuple | Iterator) else [given]
-
-
-def _yaml_path(out: str | PathLike, name: str) -> Path:
-    """`out` itself if it names a YAML file, or else `name` in that folder."""
-    return Path(out) if Path(out).suffix.lower() in (".yaml", ".yml") else Path(out, name)
 
 
 def _save(result: Exportable, out: Out | None, report: bool, given: object, **extras: Any) -> None:

@@ -98,6 +98,45 @@ def simulate(
 
 
 @app.command()
+def init(
+    logs: options.Logs,
+    name: Annotated[str | None, Option(metavar="TEXT", help="The site's name.")] = None,
+    timezone: Annotated[
+        str | None, Option(metavar="ZONE", help="The log's time zone, such as Europe/Madrid.")
+    ] = None,
+    time_format: Annotated[
+        str | None, Option(metavar="FORMAT", help="Settles an ambiguous date: '%d/%m/%Y %H:%M'.")
+    ] = None,
+    inp: Annotated[
+        Path | None, Option(metavar="FILE", help="An EPANET file to take the tank from.")
+    ] = None,
+    tank: Annotated[str | None, Option(metavar="ID", help="The tank's id in that file.")] = None,
+    out: Annotated[
+        Path, Option(metavar="PATH", help="A new YAML file, or a folder for site.yaml.")
+    ] = Path("site.yaml"),
+    json: options.Json = False,
+) -> None:
+    """Draft a site file from a log.
+
+    Marks what it guessed, asks if it has a terminal, and never overwrites a file.
+    """
+    draft = leaksim.init(
+        logs,
+        name=name,
+        timezone=timezone,
+        time_format=time_format,
+        inp=inp,
+        tank=tank,
+        ask=screen.ask if screen.is_interactive() and not json else None,
+        out=out,
+    )
+    if json:
+        screen.print_json(draft.to_dict())
+    else:
+        screen.show_draft(draft, logs, out)
+
+
+@app.command()
 def monitor(
     logs: Annotated[
         list[Path] | None,
@@ -157,6 +196,109 @@ def analyze(
     """
     with screen.compilation_notice():
         result = leaksim.analyze(logs, site, method, out=out or True, report=not no_report)
+    screen.show(result, out, json, no_report)
+
+
+@app.command()
+def compare(
+    scenarios: Annotated[
+        list[str],
+        Argument(metavar="SCENARIO...", help="YAML files, or names from 'leaksim scenarios'."),
+    ],
+    strategy: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help=f"Repeat for each: {options.STRATEGIES}.  [default: all]"),
+    ] = None,
+    seeds: options.Seeds = 20,
+    seed: options.FirstSeed = None,
+    false_alarms: Annotated[
+        float | None,
+        Option(metavar="N", help="False alarms a year, for all.  [default: the monitor's]"),
+    ] = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    out: options.Out = None,
+    json: options.Json = False,
+    no_report: options.NoReport = False,
+) -> None:
+    """Set forgetting strategies side by side.
+
+    All run on the same seeds, at the same rate of false alarms, beside the baselines.
+    """
+    with screen.compilation_notice(), screen.progress("Comparing") as progress:
+        result = leaksim.compare(
+            scenarios,
+            strategy,
+            seeds=seeds,
+            seed=seed,
+            false_alarms_per_year=false_alarms,
+            workers=workers,
+            scheduler=scheduler,
+            progress=progress,
+            out=out or True,
+            report=not no_report,
+        )
+    screen.show(result, out, json, no_report)
+
+
+@app.command()
+def detectability(
+    scenario: options.Scenario,
+    size: Annotated[
+        list[str] | None,
+        Option(metavar="SHARE", help="A leak to try, as a share of demand: 2%. Repeat for each."),
+    ] = None,
+    seeds: options.Seeds = 12,
+    seed: options.FirstSeed = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    out: options.Out = None,
+    json: options.Json = False,
+    no_report: options.NoReport = False,
+) -> None:
+    """Time how long each size of leak takes to find.
+
+    Also shows what a better level sensor, meter or logging step would buy.
+    """
+    with screen.compilation_notice(), screen.progress("Simulating") as progress:
+        result = leaksim.detectability(
+            scenario,
+            sizes=size,
+            seeds=seeds,
+            seed=seed,
+            workers=workers,
+            scheduler=scheduler,
+            progress=progress,
+            out=out or True,
+            report=not no_report,
+        )
+    screen.show(result, out, json, no_report)
+
+
+@app.command()
+def fleet(
+    fleet: Annotated[Path, Argument(metavar="FLEET", help="A YAML file that lists the zones.")],
+    strategy: options.Strategy = "adaptive",
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    out: options.Out = None,
+    json: options.Json = False,
+    no_report: options.NoReport = False,
+) -> None:
+    """Monitor many zones and rank them by water lost.
+
+    A zone that cannot be read is listed with the cause, and does not stop the rest.
+    """
+    with screen.compilation_notice(), screen.progress("Monitoring") as progress:
+        result = leaksim.fleet(
+            fleet,
+            strategy,
+            workers=workers,
+            scheduler=scheduler,
+            progress=progress,
+            out=out or True,
+            report=not no_report,
+        )
     screen.show(result, out, json, no_report)
 
 

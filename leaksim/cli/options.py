@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 STRATEGIES = (
     "adaptive, none, homogeneous, non-homogeneous, random-walk, directional, variable-rate, "
-    "or a YAML file"
+    "or a YAML or Python file"
 )
 
 Scenario = Annotated[
@@ -23,6 +23,9 @@ Method = Annotated[
     str | None, Option(metavar="NAME", help="Only this offline method: lasso, lts, ols or kernel.")
 ]
 Seed = Annotated[int | None, Option(metavar="N", help="Replace the scenario's seed.")]
+FirstSeed = Annotated[
+    int | None, Option(metavar="N", help="The first seed.  [default: the scenario's]")
+]
 Seeds = Annotated[int, Option(metavar="N", help="How many seeds to run.")]
 Workers = Annotated[
     int | None, Option(metavar="N", help="Processes on this machine.  [default: all cores]")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
     from leaksim.api import BundledScenario
     from leaksim.live.run import Status
+    from leaksim.logs.draft import Draft
     from leaksim.model.results import Exportable
 
 _PIPED_WIDTH = 120
@@ -62,6 +64,28 @@ def show(result: Exportable, out: Path | None, as_json: bool, no_report: bool) -
         say(f"\nResults are in {folder}" if no_report else f"\nReport: {pdf} (tables beside it)")
     if no_report and pdf.exists():
         notice(f"{pdf} is from an earlier run.")
+
+
+def is_interactive() -> bool:
+    return sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def ask(question: str, default: str) -> str:
+    from typer import prompt
+
+    from leaksim.reporting.terminal import plain
+
+    return prompt(plain(question).plain, default, show_default=bool(default), err=True)
+
+
+def show_draft(draft: Draft, logs: list[Path], out: Path) -> None:
+    from leaksim.reporting.folder import yaml_path
+
+    path = yaml_path(out, "site.yaml")
+    say(f"Wrote {path}.{' Check these guesses in it:' if draft.guesses else ''}")
+    for guess in draft.guesses:
+        say(f"- {guess}")
+    say("\nThen: " + shlex.join(["leaksim", "monitor", *map(str, logs), "--site", str(path)]))
 
 
 def list_scenarios(scenarios: list[BundledScenario]) -> None:
@@ -118,8 +142,8 @@ def live_status(site: Path, follow: bool) -> Iterator[Callable[[Status], None] |
     from rich.live import Live
 
     from leaksim.model.site import load_site
-    from leaksim.reporting.status import news, status_document
     from leaksim.reporting.terminal import summary
+    from leaksim.reporting.zone.status import news, status_document
 
     loaded, console = load_site(site), _console(stderr=True)
     if console.is_terminal:

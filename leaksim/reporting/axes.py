@@ -45,7 +45,7 @@ class Timeline:
         """Hours for elapsed time; otherwise days since 1970, as matplotlib counts dates."""
         return np.asarray(time_s) / (HOUR_S if self.display.elapsed else DAY_S)
 
-    def frame(self, axes: "Axes") -> None:
+    def frame(self, axes: "Axes", ticks: int = 10) -> None:
         from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
         axes.set_xlim(self.x(self.start_s), self.x(self.start_s + self.span_s))
@@ -53,7 +53,9 @@ class Timeline:
             axes.set_xlabel("Elapsed time (h)")
             return
         zone = ZoneInfo(self.display.timezone)
-        locator = AutoDateLocator(zone, minticks=4, maxticks=10)
+        # Round days of the month would crowd the 29th against the 1st.
+        by_days = WEEK_S < self.span_s < (ticks // 2 - 1) * 31 * DAY_S
+        locator = AutoDateLocator(zone, ticks // 2 - 1, ticks, interval_multiples=not by_days)
         formats = ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%H:%M:%S"]
         at_zero = ["%Y", "%b %Y", "%d %b", "%d %b", "%H:%M", "%H:%M"]
         axes.xaxis.set_major_locator(locator)
@@ -136,15 +138,28 @@ def ignore_wild_values(axes: "Axes", values: Floats) -> None:
         axes.set_ylim(usual.min() - margin, usual.max() + margin)
 
 
-def name_panel(axes: "Axes", title: str, unit: str, *, key_inside: bool = False) -> None:
+def name_panel(axes: "Axes", title: str, unit: str, key: str = "above") -> None:
     """The title on the left, the unit on the axis, and a key to whatever has a label."""
     axes.set_title(title, loc="left", y=1, pad=4)
     axes.set_ylabel(unit)
     handles, labels = axes.get_legend_handles_labels()
-    if key := dict(zip(labels, handles, strict=True)):
-        above = {"loc": "lower right", "bbox_to_anchor": (1, 1), "ncols": len(key)}
-        inside = {"loc": "best", "fontsize": 6.3, "frameon": True, "edgecolor": "none"}
-        axes.legend(key.values(), key, **(inside if key_inside else above))
+    places: dict[str, dict[str, Any]] = {
+        "above": {"loc": "lower right", "bbox_to_anchor": (1, 1), "ncols": len(labels)},
+        "beside": {"loc": "upper left", "bbox_to_anchor": (1.02, 1), "handlelength": 2.6},
+        "inside": {"loc": "best", "fontsize": 6.3, "frameon": True, "edgecolor": "none"},
+    }
+    if labels:
+        axes.legend(handles, labels, **places[key])
+
+
+def key_label(text: str, characters: int) -> str:
+    """Users' text, cut to fit. Matplotlib would hide a label that starts with an underscore."""
+    text = "".join(filter(str.isprintable, text)).lstrip("_")
+    return text if len(text) <= characters else f"…{text[1 - characters :]}"
+
+
+def colour(index: int) -> str:
+    return COLOURS[index % len(COLOURS)]
 
 
 def log_scale(axes: "Axes", which: str) -> None:

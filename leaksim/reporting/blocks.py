@@ -57,7 +57,10 @@ class Plot:
     caption: str
     panel_height_mm: float = 40
     columns: int = 1
-    """One column shares its horizontal axis."""
+    shares_x: bool = True
+    """Only the lowest row labels the horizontal axis."""
+    key_mm: float = 0
+    """Room on the right for a key."""
 
 
 Block = Verdict | Tiles | Heading | Bullets | Table | Plot
@@ -76,11 +79,11 @@ class Document:
 
 def section(title: str, *blocks: Block, new_page: bool = False) -> list[Block]:
     """The blocks that hold something under a heading, or nothing if none does."""
-    filled = [block for block in blocks if not _is_empty(block)]
+    filled = [block for block in blocks if not is_empty(block)]
     return [Heading(title, new_page), *filled] if filled else []
 
 
-def _is_empty(block: Block) -> bool:
+def is_empty(block: Block) -> bool:
     match block:
         case Bullets(sentences=content) | Table(rows=content) | Plot(panels=content):
             return not content

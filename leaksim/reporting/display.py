@@ -1,7 +1,7 @@
 """Numbers, quantities and times as a site's staff read them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
@@ -61,7 +61,15 @@ class Unit:
     size: float = 1.0
 
     def __call__(self, value: float | None) -> str:
-        return MISSING if value is None else f"{self.number(value)} {self.label}".strip()
+        digits = self.number(value)
+        return MISSING if digits == MISSING else f"{digits} {self.label}".strip()
+
+    def rounded(self, value: float) -> str:
+        """Two digits, for a figure that is itself rough."""
+        return f"{number(value / self.size, decimals_for(value / self.size, 2))} {self.label}"
+
+    def heading(self, name: str) -> str:
+        return f"{name} ({self.label})" if self.label else name
 
     def number(self, value: float | None) -> str:
         return number(None if value is None else value / self.size)
@@ -69,12 +77,20 @@ class Unit:
     def parts(self, estimate: Estimate) -> tuple[str, str]:
         """The value and its interval, with the decimals that the interval's width supports."""
         value, low, high = (x / self.size for x in (estimate.value, estimate.low, estimate.high))
-        decimals = decimals_for(high - low, 2) if high > low else decimals_for(value)
-        decimals = min(decimals, decimals_for(max(abs(low), abs(high)), 4))
+        decimals = decimals_for(value)
+        if high > low:
+            decimals = min(decimals_for(high - low, 2), decimals_for(max(-low, high), 4))
         return number(value, decimals), f"{number(low, decimals)} to {number(high, decimals)}"
 
     def value(self, estimate: Estimate) -> str:
         return f"{self.parts(estimate)[0]} {self.label}".strip()
+
+    def stacked(self, estimate: Estimate | None) -> str:
+        """For a table cell: the value, over its interval if it has one."""
+        if estimate is None:
+            return MISSING
+        value, interval = self.parts(estimate)
+        return f"{value}\n{interval}" if estimate.high > estimate.low else value
 
     def interval(self, estimate: Estimate) -> str:
         if estimate.low == estimate.high:
@@ -92,23 +108,27 @@ class Display:
     level: Unit
     pressure: Unit
     timezone: str
-    elapsed: bool
+    elapsed: bool = False
     """The log counts time from zero and has no dates."""
-    currency: str
+    currency: str = ""
 
     @classmethod
-    def of(
-        cls, site: Site, mean_flow_m3h: float = math.inf, start_s: float = math.inf
-    ) -> "Display":
-        is_bench = site.units != "us" and 0 < mean_flow_m3h < _BENCH_FLOW_M3H
-        labels = _UNIT_SYSTEMS["bench" if is_bench else site.units]
+    def of(cls, units: str, timezone: str) -> "Display":
         flow, volume, level, pressure = (
             Unit(label, unit_factor(label, dimension))
-            for label, dimension in zip(labels, _DIMENSIONS, strict=True)
+            for label, dimension in zip(_UNIT_SYSTEMS[units], _DIMENSIONS, strict=True)
         )
-        elapsed = bool(site.time and site.time.unit) and start_s < 10 * YEAR_S
-        currency = site.price.currency if site.price else ""
-        return cls(flow, volume, level, pressure, site.timezone, elapsed, currency)
+        return cls(flow, volume, level, pressure, timezone)
+
+    @classmethod
+    def of_site(cls, site: Site, inflow_m3h: float = 0, start_s: float = math.inf) -> "Display":
+        """The mean inflow and the first stamp, where known, tell a laboratory rig from a zone."""
+        is_bench = site.units != "us" and 0 < inflow_m3h < _BENCH_FLOW_M3H
+        return replace(
+            cls.of("bench" if is_bench else site.units, site.timezone),
+            elapsed=bool(site.time and site.time.unit) and start_s < 10 * YEAR_S,
+            currency=site.price.currency if site.price else "",
+        )
 
     def time(self, time_s: float | None) -> str:
         if time_s is None:

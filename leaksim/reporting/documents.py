@@ -1,20 +1,19 @@
 """Which document presents which result."""
 
-from leaksim.model.results import Exportable, Result
+from pkgutil import resolve_name
+
+from leaksim.model.results import Exportable
 from leaksim.reporting.blocks import Document
+
+# By name, so that monitoring a log never imports the simulator or the studies.
+_BUILDERS = {
+    "Result": "zone.document:zone_document",
+    "Simulation": "studies.simulation:simulation_document",
+    "Comparison": "studies.comparison:comparison_document",
+    "Detectability": "studies.detectability:detectability_document",
+    "FleetResult": "studies.fleet:fleet_document",
+}
 
 
 def document_of(result: Exportable) -> Document:
-    # Imports wait until they are needed, so that monitoring a log never loads the simulator.
-    if isinstance(result, Result):
-        from leaksim.reporting.zone import zone_document
-
-        return zone_document(result)
-
-    from leaksim.simulation.simulate import Simulation
-
-    if isinstance(result, Simulation):
-        from leaksim.reporting.simulation import simulation_document
-
-        return simulation_document(result)
-    raise TypeError(f"{type(result).__name__} is not a result of leaksim")
+    return resolve_name(f"{__package__}.{_BUILDERS[type(result).__name__]}")(result)

@@ -26,6 +26,11 @@ def output_folder(out: Out, name: str) -> Path:
     return Path("reports", safe_name(name)) if out is True else Path(out)
 
 
+def yaml_path(out: str | PathLike, name: str) -> Path:
+    """`out` itself if it names a YAML file, or else `name` in that folder."""
+    return Path(out) if Path(out).suffix.lower() in (".yaml", ".yml") else Path(out, name)
+
+
 def check_writable(out: Out | None) -> None:
     """Refuse a useless folder before the work is done, not after."""
     if out is None:

@@ -13,13 +13,13 @@ import typst
 from matplotlib.figure import Figure
 
 from leaksim import __version__
-from leaksim.reporting.blocks import Block, Document, Plot
+from leaksim.reporting.blocks import Block, Document, Plot, is_empty
 
 _TEMPLATE = Path(__file__).with_name("report.typ")
 _FONTS = Path(matplotlib.get_data_path(), "fonts", "ttf")
 _INCH_MM = 25.4
 _WIDTH_MM = 174  # the template's text width
-_LEFT_MM, _RIGHT_MM, _TITLE_MM, _TIME_AXIS_MM = 16, 3, 7, 10
+_LEFT_MM, _RIGHT_MM, _TITLE_MM, _TIME_AXIS_MM = 15, 5, 7, 10
 _STYLE = {
     "font.size": 7,
     "text.parse_math": False,
@@ -57,7 +57,11 @@ def pdf_bytes(document: Document) -> bytes:
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         # Matplotlib only measures the text. Typst sets it, with the system's fonts to fall back on.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        blocks = [_as_data(block) for block in (*document.summary, *document.details())]
+        blocks = [
+            _as_data(block)
+            for block in (*document.summary, *document.details())
+            if not is_empty(block)
+        ]
     content = {
         "title": document.title,
         "subtitle": document.subtitle,
@@ -77,17 +81,17 @@ def _as_data(block: Block) -> dict[str, Any]:
 
 def _svg(plot: Plot) -> str:
     """Margins are fixed, which aligns all plots and is twice as quick as measuring labels."""
-    is_stack = plot.columns == 1
+    right_mm = _RIGHT_MM + plot.key_mm
     rows = -(-len(plot.panels) // plot.columns)
-    between_mm = _TITLE_MM + (0 if is_stack else _TIME_AXIS_MM)
+    between_mm = _TITLE_MM + (0 if plot.shares_x else _TIME_AXIS_MM)
     height_mm = rows * plot.panel_height_mm + (rows - 1) * between_mm + _TITLE_MM + _TIME_AXIS_MM
-    width_mm = (_WIDTH_MM - _RIGHT_MM) / plot.columns - _LEFT_MM
+    width_mm = (_WIDTH_MM - right_mm) / plot.columns - _LEFT_MM
     figure = Figure((_WIDTH_MM / _INCH_MM, height_mm / _INCH_MM))
     grid = figure.add_gridspec(
         rows,
         plot.columns,
         left=_LEFT_MM / _WIDTH_MM,
-        right=1 - _RIGHT_MM / _WIDTH_MM,
+        right=1 - right_mm / _WIDTH_MM,
         top=1 - _TITLE_MM / height_mm,
         bottom=_TIME_AXIS_MM / height_mm,
         hspace=between_mm / plot.panel_height_mm,
@@ -98,7 +102,7 @@ def _svg(plot: Plot) -> str:
         axes.locator_params("y", nbins=max(3, round(plot.panel_height_mm / 8)))
         draw(axes)
         axes.yaxis.set_label_coords(-(_LEFT_MM - 4) / width_mm, 0.5)
-        if is_stack and index < rows - 1:
+        if plot.shares_x and index // plot.columns < rows - 1:
             axes.set_xlabel("")
             axes.tick_params(labelbottom=False)
     svg = io.StringIO()

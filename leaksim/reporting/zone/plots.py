@@ -12,11 +12,12 @@ from leaksim.estimators.arrays import Floats
 from leaksim.model.channels import METER_ROLES, Role
 from leaksim.model.events import Event
 from leaksim.model.readings import Readings
+from leaksim.model.units import DAY_S, WEEK_S
 from leaksim.reporting import axes as marks
 from leaksim.reporting.axes import Timeline
 from leaksim.reporting.display import RATIO
-from leaksim.reporting.estimates import ESTIMATE_NAMES, unit_of
-from leaksim.reporting.event_words import MAX_LISTED, standing
+from leaksim.reporting.zone.estimates import ESTIMATE_NAMES, unit_of
+from leaksim.reporting.zone.event_words import MAX_LISTED, standing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -38,6 +39,15 @@ class ZonePlots:
         """Those of the trajectory's columns that hold something to draw."""
         return [n for n in names if n in self.trajectory and self.trajectory[n].notna().any()]
 
+    def telling_names(self) -> list[str]:
+        """The one or two estimates that show the verdict."""
+        losses = self.known("loss_m3h", "new_leak_m3h")
+        if self._events_behind("new_leak_m3h"):
+            return losses
+        meters = standing(self.events, "meter")[-1:]
+        factors = [self.known(f"{event.channel}_factor", "meter_ratio") for event in meters]
+        return losses[:1] + (factors[0] if factors else [])
+
     def estimate(self, name: str, evidence: pd.DataFrame | None = None) -> Panel:
         """An estimate with its band, its events and the truth, over any measured evidence."""
         return partial(self._draw_estimate, name, evidence)
@@ -51,12 +61,27 @@ class ZonePlots:
         unit = unit_of(name, self.timeline.display)
         return [self.timeline.line(axes, self.truth, name, unit, label="Truth", **marks.TRUTH)]
 
+    def draw_consumption(self, axes: "Axes") -> None:
+        """Daily means, or the hours themselves where the log is short enough to show them."""
+        flow, timeline = self.timeline.display.flow, self.timeline
+        table = self.trajectory[["time_s", "outflow_m3h", "expected_outflow_m3h"]]
+        if timeline.span_s > 3 * WEEK_S:
+            table = timeline.thin(table, "mean", DAY_S)
+        timeline.line(axes, table, "outflow_m3h", flow, color=marks.BLUE, label="Measured")
+        expected = {"color": marks.BLACK, "linewidth": 0.7, "label": "Expected"}
+        timeline.line(axes, table, "expected_outflow_m3h", flow, **expected)
+        marks.ignore_wild_values(axes, table.iloc[:, 1:].to_numpy() / flow.size)
+        self._mark_events(axes, self._events_behind("new_leak_m3h"))
+        timeline.frame(axes)
+        by = "day" if timeline.span_s > 3 * WEEK_S else "hour"
+        marks.name_panel(axes, f"Consumption and loss, by {by}", flow.label)
+
     def _draw_estimate(self, name: str, evidence: pd.DataFrame | None, axes: "Axes") -> None:
         unit, line = unit_of(name, self.timeline.display), self.timeline.line
         drawn = [line(axes, self.trajectory, name, unit, color=marks.BLUE, label="Estimate")]
         drawn += self.draw_truth(axes, name)
         if evidence is not None and len(evidence):
-            values = evidence["imbalance_m3h"].to_numpy() / unit.size
+            values = evidence["flow_m3h"].to_numpy() / unit.size
             x = self.timeline.x(evidence["time_s"])
             axes.plot(x, values, ".", color=marks.GREY, label="Measured", zorder=1.5)
             drawn.append(np.percentile(values, [[10, 90]]))
@@ -115,17 +140,12 @@ class ZonePlots:
                 axes,
                 readings.time_s,
                 sensor.values / unit.size,
-                color=marks.COLOURS[index % len(marks.COLOURS)],
-                label=f" {_shorten(sensor.column, 18)}" if is_keyed else None,
+                color=marks.colour(index),
+                label=marks.key_label(sensor.column, 18) if is_keyed else None,
             )
         marks.ignore_wild_values(axes, np.concatenate([s.values for s in sensors]) / unit.size)
         if faults := [e for e in standing(self.events, "sensor") if e.channel in (role, None)]:
             self._shade(axes, faults, marks.ORANGE, "Fault")
         self.timeline.frame(axes)
-        name = f" ({_shorten(sensors[0].column, 50)})" if len(sensors) == 1 else ""
+        name = f" ({marks.key_label(sensors[0].column, 50)})" if len(sensors) == 1 else ""
         marks.name_panel(axes, role.capitalize() + name, unit.label)
-
-
-def _shorten(text: str, characters: int) -> str:
-    text = "".join(filter(str.isprintable, text))
-    return text if len(text) <= characters else f"…{text[1 - characters :]}"

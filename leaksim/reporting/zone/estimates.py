@@ -6,7 +6,7 @@ from leaksim.reporting.display import RATIO, Display, Unit
 
 ESTIMATE_NAMES = {
     "loss_m3h": "Water lost",
-    "new_leak_m3h": "New leakage among the consumers",
+    "new_leak_m3h": "New leakage downstream",
     "loss_high_m3h": "Loss at high pressure",
     "loss_low_m3h": "Loss at low pressure",
     "inflow_factor": "Inflow meter factor",
@@ -19,9 +19,17 @@ def unit_of(name: str, display: Display) -> Unit:
     return display.flow if name.endswith("_m3h") else RATIO
 
 
-def estimates_table(estimates: dict[str, Estimate], display: Display, when: str) -> Table:
+def estimates_table(
+    estimates: dict[str, Estimate],
+    display: Display,
+    when: str,
+    truth: dict[str, float] | None = None,
+) -> Table:
+    header = [when, "Estimate", "95% interval", *(["Truth"] if truth else [])]
     rows = []
     for name in filter(estimates.__contains__, ESTIMATE_NAMES):
         unit, estimate = unit_of(name, display), estimates[name]
-        rows.append((ESTIMATE_NAMES[name], unit.value(estimate), unit.parts(estimate)[1]))
-    return Table((when, "Estimate", "95% interval"), rows, "wrr")
+        rows.append([ESTIMATE_NAMES[name], unit.value(estimate), unit.parts(estimate)[1]])
+        if truth:
+            rows[-1].append(unit(truth.get(name)))
+    return Table(header, rows, "wrrr"[: len(header)])

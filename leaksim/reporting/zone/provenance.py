@@ -6,20 +6,30 @@ from leaksim import __version__
 from leaksim.model.results import Result
 from leaksim.model.site import Site
 from leaksim.reporting.blocks import Block, Bullets, Table, section
-from leaksim.reporting.display import Display, duration, percent
+from leaksim.reporting.display import duration, percent
 
 _MAX_INPUTS_LISTED = 20
 _READINGS = {"instant": "spot value", "mean": "interval mean", "total": "counter"}
 
 
-def pages(result: Result, display: Display) -> list[Block]:
+def pages(result: Result) -> list[Block]:
     origin = result.readings.provenance
     assumptions = [note.text for note in result.notes if note.topic == "assumption"]
     return [
-        *section("Data coverage", _coverage(result), _rows(result), Bullets(origin.remarks)),
-        *section("Assumptions", Bullets([*_site_assumptions(result.site, display), *assumptions])),
+        *section(
+            "Data coverage",
+            _coverage(result),
+            _rows(result),
+            Bullets(origin.remarks),
+            new_page=True,
+        ),
+        *section("Assumptions", Bullets([*_site_assumptions(result.site), *assumptions])),
         *section("Inputs", _inputs(result)),
     ]
+
+
+def made_by() -> str:
+    return f"Made by leaksim {__version__}"
 
 
 def _coverage(result: Result) -> Table:
@@ -52,7 +62,7 @@ def _rows(result: Result) -> Table:
     return Table(("Rows", "Count", "For example" if origin.rejections else ""), rows, "wrw")
 
 
-def _site_assumptions(site: Site, display: Display) -> list[str]:
+def _site_assumptions(site: Site) -> list[str]:
     sentences = []
     if site.price:
         sentences.append(f"Water costs {site.price.per_m3:g} {site.price.currency} a m³.")
@@ -63,7 +73,7 @@ def _site_assumptions(site: Site, display: Display) -> list[str]:
 
 def _inputs(result: Result) -> Table:
     hashes = list(result.readings.provenance.sha256.items())
-    caption = f"Made by leaksim {__version__} with the method “{result.method}”."
+    caption = f"{made_by()} with the method “{result.method}”."
     if len(hashes) > _MAX_INPUTS_LISTED:
         caption += f" result.json lists all {len(hashes):,} inputs."
     rows = hashes[-_MAX_INPUTS_LISTED:] or [("Readings given in memory", "")]

@@ -1,9 +1,7 @@
 """The pages on a district's night flow and the trade's indicators."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from leaksim.model.results import Exportable
 from leaksim.model.units import unit_factor
 from leaksim.reporting import axes as marks
 from leaksim.reporting.axes import Timeline
@@ -13,8 +11,10 @@ from leaksim.reporting.display import RATIO, Display, Unit
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from leaksim.monitoring.district.indicators import NightIndicators
 
-def pages(indicators: Exportable, notes: Sequence[str], timeline: Timeline) -> list[Block]:
+
+def pages(indicators: "NightIndicators", timeline: Timeline) -> list[Block]:
     nights, flow = indicators.tables()["night_flow"], timeline.display.flow
 
     def draw(axes: "Axes") -> None:
@@ -30,12 +30,12 @@ def pages(indicators: Exportable, notes: Sequence[str], timeline: Timeline) -> l
     return section(
         "Night flow and standing leakage",
         Plot([draw] if nights["night_line_m3h"].notna().any() else [], caption, 42),
-        indicators_table(indicators, timeline.display),
-        Bullets(notes),
+        _indicators_table(indicators, timeline.display),
+        Bullets([note.text for note in indicators.notes]),
     )
 
 
-def indicators_table(indicators: Exportable, display: Display) -> Table:
+def _indicators_table(indicators: "NightIndicators", display: Display) -> Table:
     flow, daily = display.flow, Unit(f"{display.volume.label} a day", display.volume.size)
     per_connection, per_length = Unit("L a day"), Unit("m³ a day")
     length = "km"

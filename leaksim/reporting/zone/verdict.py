@@ -4,17 +4,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from leaksim.model.events import Event, Note
-from leaksim.reporting import event_words
 from leaksim.reporting.blocks import Verdict
 from leaksim.reporting.display import Display, count
-from leaksim.reporting.event_words import leak_flow_m3h, standing, still_open
+from leaksim.reporting.zone import event_words
+from leaksim.reporting.zone.event_words import leak_flow_m3h, standing, still_open
 
 _MAX_TOLD = 3  # events that get a sentence of their own
 
 
-def verdict(events: Sequence[Event], notes: Sequence[Note], display: Display) -> Verdict:
+def verdict(
+    events: Sequence[Event], notes: Sequence[Note], display: Display, *, can_tell: bool = True
+) -> Verdict:
     finding = _finding(standing(events, "leak"), still_open(standing(events, "meter")), display)
     sentences = [*_changes(events, display), *_faults(events, display)]
+    if not can_tell and finding.tone == "clear":
+        finding = Verdict("caution", "Too little data to tell yet")
     if setup := [note.text for note in notes if note.topic == "setup"]:
         headline = finding.headline if finding.tone == "alarm" else "Check the set-up first"
         tone = "alarm" if finding.tone == "alarm" else "caution"
@@ -44,8 +48,16 @@ def _changes(events: Sequence[Event], display: Display) -> list[str]:
         standing(events, "leak", "meter"),
         key=lambda event: (event.ended_s is not None, -(event.volume_m3 or 0)),
     )
-    tell = {"leak": event_words.leak_sentence, "meter": event_words.meter_sentence}
-    sentences = [tell[event.kind](event, display) for event in changes[:_MAX_TOLD]]
+    running = still_open(standing(events, "leak"))
+
+    def tell(event: Event) -> str:
+        if running == [event]:
+            return event_words.headlined_leak_sentence(event, display)
+        if event.kind == "leak":
+            return event_words.leak_sentence(event, display)
+        return event_words.meter_sentence(event, display)
+
+    sentences = list(map(tell, changes[:_MAX_TOLD]))
     if untold := changes[_MAX_TOLD:]:
         sentences.append(f"The list of events has {len(untold):,} more.")
     return sentences

@@ -54,19 +54,27 @@ def size(event: Event, display: Display) -> str:
 
 def leak_sentence(event: Event, display: Display) -> str:
     flow = display.flow.interval(event.flow_m3h) if event.flow_m3h else "unknown size"
-    place = "among the consumers" if event.where == "downstream" else "between the meters"
     what = f"A growing leak, now {flow}," if event.growing else f"A leak of {flow}"
-    if event.ended_s is None:
-        when = f"began {place} about {display.time(event.onset_s)}"
-    else:
-        when = f"ran {place} from {display.time(event.onset_s)} to {display.time(event.ended_s)}"
+    when = f"began {_place(event)} about {display.time(event.onset_s)}"
+    if event.ended_s is not None:
+        start, end = display.time(event.onset_s), display.time(event.ended_s)
+        when = f"ran {_place(event)} from {start} to {end}"
+    return f"{what} {when}.{_toll(event, display)}"
+
+
+def headlined_leak_sentence(event: Event, display: Display) -> str:
+    """What is left to say of a leak whose size and onset the headline gives."""
+    flow = display.flow
+    size = (
+        f", at {flow.parts(event.flow_m3h)[1]} {flow.label} (95% interval)"
+        if event.flow_m3h
+        else ""
+    )
+    alarm = ""
     if event.raised_s is not None:
-        when += f"; the alarm came {duration(event.raised_s - event.onset_s)} after it began"
-    if event.volume_m3 is None:
-        return f"{what} {when}."
-    worth = "" if event.cost is None else f", worth {display.money(event.cost)}"
-    verb = "has lost" if event.ended_s is None else "lost"
-    return f"{what} {when}. It {verb} {display.volume(event.volume_m3)}{worth}."
+        delay = duration(event.raised_s - event.onset_s)
+        alarm = f" The alarm was raised {delay} after it began."
+    return f"Water is escaping {_place(event)}{size}.{alarm}{_toll(event, display)}"
 
 
 def meter_sentence(event: Event, display: Display) -> str:
@@ -123,6 +131,18 @@ def faults_table(events: Sequence[Event], end_s: float, display: Display) -> Tab
         for name, group in groups.items()
     ]
     return Table(("Fault", "Times", "In all", "First began", "Last ended"), rows, "wrrll")
+
+
+def _place(leak: Event) -> str:
+    return "in the distribution network" if leak.where == "downstream" else "between the meters"
+
+
+def _toll(leak: Event, display: Display) -> str:
+    if leak.volume_m3 is None:
+        return ""
+    worth = "" if leak.cost is None else f", worth {display.money(leak.cost)}"
+    verb = "So far it has lost" if leak.ended_s is None else "It lost"
+    return f" {verb} {display.volume(leak.volume_m3)}{worth}."
 
 
 def _meter(event: Event) -> str:

@@ -6,9 +6,9 @@ from leaksim.model.events import Estimate, Event
 from leaksim.model.site import Site
 from leaksim.reporting.blocks import Bullets, Document, section
 from leaksim.reporting.display import Display, count
-from leaksim.reporting.estimates import estimates_table
-from leaksim.reporting.event_words import events_table, label
-from leaksim.reporting.verdict import verdict
+from leaksim.reporting.zone.estimates import estimates_table
+from leaksim.reporting.zone.event_words import events_table, label
+from leaksim.reporting.zone.verdict import verdict
 
 
 class Status(Protocol):
@@ -31,7 +31,7 @@ class Status(Protocol):
 
 
 def status_document(status: Status, site: Site) -> Document:
-    display = Display.of(site)
+    display = Display.of_site(site)
     facts = [
         "Waiting for readings" if status.time_s is None else f"At {display.time(status.time_s)}",
         f"{count(status.rows_used, 'row')}, {status.rows_late:,} late",
@@ -39,7 +39,7 @@ def status_document(status: Status, site: Site) -> Document:
         "Ctrl-C stops and writes the results",
     ]
     blocks = [
-        *([verdict(status.open_events, [], display)] if status.estimates else []),
+        verdict(status.open_events, [], display, can_tell=bool(status.estimates)),
         *section("Estimates", estimates_table(status.estimates, display, "Now")),
         *section("Open events", events_table(status.open_events, display)),
         *section("Problems", Bullets(status.problems)),
@@ -49,7 +49,7 @@ def status_document(status: Status, site: Site) -> Document:
 
 def news(status: Status, site: Site) -> list[str]:
     """Lines that stay the same until something worth a journal entry happens."""
-    display = Display.of(site)
+    display = Display.of_site(site)
     events = [
         f"Open event {event.id}: {label(event)}; raised {display.time(event.raised_s)}."
         for event in status.open_events

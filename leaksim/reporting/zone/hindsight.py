@@ -10,9 +10,9 @@ from leaksim.analysis.findings import Findings, LassoPath, MethodFit, OutlierMap
 from leaksim.model.events import Note
 from leaksim.reporting import axes as marks
 from leaksim.reporting.blocks import Block, Bullets, Plot, Table, section
-from leaksim.reporting.display import MISSING, Display, Unit, count, duration, percent
-from leaksim.reporting.estimates import ESTIMATE_NAMES, unit_of
-from leaksim.reporting.zone_plots import ZonePlots
+from leaksim.reporting.display import Display, Unit, count, duration, percent
+from leaksim.reporting.zone.estimates import ESTIMATE_NAMES, unit_of
+from leaksim.reporting.zone.plots import ZonePlots
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -87,20 +87,16 @@ def _methods_table(methods: list[MethodFit], plots: ZonePlots) -> Table:
         if any(name in fit.estimates for fit in methods)
     }
     rows = [
-        [fit.label, *(_stacked(unit, fit, name) for name, unit in units.items())]
+        [fit.label, *(unit.stacked(fit.estimates.get(name)) for name, unit in units.items())]
         for fit in methods
         if fit.estimates
     ]
     if rows and plots.truth is not None:
         last = plots.truth.iloc[-1]
         rows.append(["Truth", *(unit.number(last.get(name)) for name, unit in units.items())])
-    header = [_SHORT_NAMES[n] + (f" ({u.label})" if u.label else "") for n, u in units.items()]
+    header = [unit.heading(_SHORT_NAMES[name]) for name, unit in units.items()]
     caption = "At the end of the log, with 95% intervals."
     return Table(["Method", *header], rows, "w" + "r" * len(units), caption)
-
-
-def _stacked(unit: Unit, fit: MethodFit, name: str) -> str:
-    return "\n".join(unit.parts(fit.estimates[name])) if name in fit.estimates else MISSING
 
 
 def _months(findings: Findings, display: Display) -> Table:
@@ -108,12 +104,12 @@ def _months(findings: Findings, display: Display) -> Table:
     columns = {
         "Month": [month.month for month in months],
         "Covered": [percent(month.coverage) for month in months],
-        "Input": ["\n".join(volume.parts(month.input_m3)) for month in months],
-        "Supply": ["\n".join(volume.parts(month.supply_m3)) for month in months],
+        "Input": [volume.stacked(month.input_m3) for month in months],
+        "Supply": [volume.stacked(month.supply_m3) for month in months],
         "Export": [volume.number(month.export_m3) for month in months],
         "Stored": [volume.number(month.storage_change_m3) for month in months],
-        "Real loss": ["\n".join(volume.parts(month.real_loss_m3)) for month in months],
-        "Meter error": ["\n".join(volume.parts(month.meter_error_m3)) for month in months],
+        "Real loss": [volume.stacked(month.real_loss_m3) for month in months],
+        "Meter error": [volume.stacked(month.meter_error_m3) for month in months],
     }
     columns = {name: cells for name, cells in columns.items() if set(cells) != {"0"}}
     caption = (
@@ -139,7 +135,7 @@ def _diagnostics(findings: Findings, display: Display) -> Plot:
         captions.append(
             "Lasso path: a change that enters far to the left stands out from the noise."
         )
-    return Plot(panels, " ".join(captions), 48, columns=2)
+    return Plot(panels, " ".join(captions), 48, columns=2, shares_x=False)
 
 
 def _draw_outliers(outliers: OutlierMap, axes: "Axes") -> None:
@@ -173,7 +169,7 @@ def _draw_path(path: LassoPath, display: Display, axes: "Axes") -> None:
     marks.log_scale(axes, "x")
     axes.invert_xaxis()
     axes.set_xlabel("Penalty (standard deviations of the noise)")
-    marks.name_panel(axes, "Lasso path", display.flow.label, key_inside=True)
+    marks.name_panel(axes, "Lasso path", display.flow.label, key="inside")
 
 
 def _trimmed(findings: Findings, display: Display) -> Table:
@@ -204,7 +200,7 @@ def _curves(curves: list[ResidualCurve], display: Display) -> Plot:
             )
         axes.axhline(0, color=marks.BLACK, linewidth=0.5)
         name = "hour of day" if against == "hour" else against
-        axes.set_xlabel(f"{name.capitalize()} ({unit.label})")
+        axes.set_xlabel(unit.heading(name.capitalize()))
         marks.name_panel(axes, f"Against {name}", display.flow.label)
 
     caption = (
@@ -213,4 +209,6 @@ def _curves(curves: list[ResidualCurve], display: Display) -> Plot:
         "against a flow points to a non-linear meter."
     )
     variables = dict.fromkeys(curve.against for curve in curves)
-    return Plot([partial(draw, against) for against in variables], caption, 27, columns=2)
+    return Plot(
+        [partial(draw, against) for against in variables], caption, 27, columns=2, shares_x=False
+    )

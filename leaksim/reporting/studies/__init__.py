@@ -1,0 +1,1 @@
+"""The reports on simulations and on many runs."""

@@ -1,0 +1,185 @@
+"""The report of `compare`."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from leaksim.model.events import Estimate
+from leaksim.model.scenario import Scenario
+from leaksim.model.units import HOUR_S
+from leaksim.reporting import axes as marks
+from leaksim.reporting.axes import Timeline
+from leaksim.reporting.blocks import (
+    Block,
+    Bullets,
+    Document,
+    Heading,
+    Plot,
+    Table,
+    Verdict,
+    section,
+)
+from leaksim.reporting.display import (
+    MISSING,
+    RATIO,
+    Display,
+    Unit,
+    count,
+    duration,
+    number,
+    percent,
+)
+from leaksim.reporting.studies.delays import display_of, draw_delays
+from leaksim.reporting.zone.estimates import unit_of
+from leaksim.reporting.zone.provenance import made_by
+from leaksim.studies.outcomes import MEASURES, Comparison
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_DETECTION = ("delay_h", "missed_share", "wrong_diagnosis_share", "false_events")
+_TRACES = {
+    "losses": {"loss_high_m3h": "High", "loss_low_m3h": "Low", "new_leak_m3h": "New leakage"},
+    "factors": {"inflow_factor": "Inflow", "supply_factor": "Supply"},
+}
+_STRATEGIES_A_PAGE = 7
+
+
+def comparison_document(comparison: Comparison) -> Document:
+    scenarios = comparison.scenarios
+    summary: list[Block] = []
+    for index, scenario in enumerate(scenarios):
+        if len(scenarios) > 1:
+            summary.append(Heading(scenario.name, new_page=index > 0))
+        summary += _scenario_summary(comparison, scenario)
+
+    def details() -> list[Block]:
+        traces = [block for scenario in scenarios for block in _traces(comparison, scenario)]
+        return [*traces, *section("How this was measured", _method(comparison))]
+
+    title = "Compare " + ", ".join(scenario.name for scenario in scenarios)
+    subtitle = f"Forgetting strategies on the same {count(comparison.seeds, 'seed')}"
+    return Document(title, subtitle, summary, details, scenarios[0].timezone)
+
+
+def _of(table: pd.DataFrame, scenario: Scenario) -> pd.DataFrame:
+    return table[table["scenario"] == scenario.name] if len(table) else table
+
+
+def _scenario_summary(comparison: Comparison, scenario: Scenario) -> list[Block]:
+    summary, display = _of(comparison.summary, scenario), display_of(scenario)
+    tradeoff = _of(comparison.tradeoff, scenario)
+
+    def draw(axes: "Axes") -> None:
+        draw_delays(
+            axes, tradeoff, "false_alarms_per_year", "strategy", "Delay against false alarms"
+        )
+        axes.set_xlabel("False alarms a year")
+
+    caption = "Lower is better. A hollow mark says that some leaks were missed."
+    is_detection = summary["measure"].isin(_DETECTION)
+    return [
+        _verdict(summary, display),
+        *([Plot([draw], caption, 55, key_mm=38)] if len(tradeoff) else []),
+        *section("Detection", _table(summary[is_detection], display)),
+        *section("Estimation", _table(summary[~is_detection], display)),
+    ]
+
+
+def _verdict(summary: pd.DataFrame, display: Display) -> Verdict:
+    def ranked(measure: str, baseline: bool = False) -> pd.DataFrame:
+        rows = summary[(summary["measure"] == measure) & (summary["baseline"] == baseline)]
+        return rows.dropna(subset="value").sort_values("value").set_index("strategy")
+
+    headline, sentences = "There is no leak to find in this scenario", []
+    if len(delays := ranked("delay_h")):
+        times = {name: duration(hours * HOUR_S) for name, hours in delays["value"].items()}
+        first, *others = times
+        headline = f"“{first}” finds the leak {'soonest, ' if others else ''}in {times[first]}"
+        if others:
+            is_close = delays["high"].iloc[0] >= delays["low"].iloc[1]
+            overlap = ", and their intervals overlap" if is_close else ""
+            sentences.append(f"Next is “{others[0]}” with {times[others[0]]}{overlap}.")
+        sentences += [
+            f"The baseline “{name}” takes {duration(hours * HOUR_S)}."
+            for name, hours in ranked("delay_h", baseline=True)["value"].items()
+        ]
+    for measure in ("loss_low_error_m3h", "new_leak_error_m3h"):
+        if len(errors := ranked(measure)["value"]) > 1:
+            sentences.append(
+                f"“{errors.index[0]}” has the least {MEASURES[measure].label.lower()}, "
+                f"{display.flow(errors.iloc[0])}."
+            )
+    if len(negative := ranked("negative_loss_share")["value"]) and negative.iloc[-1] > 0.01:
+        share = percent(negative.iloc[-1])
+        sentences.append(f"“{negative.index[-1]}” gives negative losses {share} of the time.")
+    return Verdict("plain", headline, [" ".join(sentences)] if sentences else [])
+
+
+def _table(summary: pd.DataFrame, display: Display) -> Table:
+    units = {"m3/h": display.flow, "h": Unit("h"), "share": Unit("%", 0.01), "count": RATIO}
+    cells: dict[str, dict[str, str]] = {}
+    for row in summary.itertuples():
+        unit = units[MEASURES[row.measure].unit]
+        name = f"{row.strategy} (baseline)" if row.baseline else row.strategy
+        cells.setdefault(name, {})[row.measure] = unit.stacked(
+            Estimate(row.value, row.low, row.high)
+        )
+    measures = [name for name in MEASURES if name in set(summary["measure"])]
+    header = [units[MEASURES[name].unit].heading(MEASURES[name].label) for name in measures]
+    rows = [[name, *(own.get(m, MISSING) for m in measures)] for name, own in cells.items()]
+    return Table(["Strategy", *header], rows, "l" + "r" * len(measures))
+
+
+def _traces(comparison: Comparison, scenario: Scenario) -> list[Block]:
+    table = _of(comparison.trajectories, scenario).dropna(axis=1, how="all")
+    if not len(table):
+        return []
+    timeline = Timeline(table["time_s"].min(), table["time_s"].max(), display_of(scenario))
+    runs = dict(list(table.groupby("strategy", sort=False)))
+    truth = runs.pop("truth")
+    groups = {title: [n for n in names if n in table] for title, names in _TRACES.items()}
+    groups = {title: names for title, names in groups.items() if names}
+
+    def draw(strategy: str, title: str, is_first: bool, axes: "Axes") -> None:
+        drawn = []
+        for name, colour in zip(groups[title], marks.COLOURS, strict=False):
+            unit, label = (
+                unit_of(name, timeline.display),
+                _TRACES[title][name] if is_first else None,
+            )
+            own = runs[strategy][["time_s", name]]
+            drawn.append(timeline.line(axes, own, name, unit, color=colour, label=label, lw=0.9))
+            drawn.append(timeline.line(axes, truth[["time_s", name]], name, unit, **marks.TRUTH))
+        marks.fit_limits(axes, drawn, zero=title == "losses")
+        timeline.frame(axes, ticks=5)
+        marks.name_panel(
+            axes, f"{marks.key_label(strategy, 18)}: {title}", unit.label or "true ÷ read"
+        )
+
+    blocks, names = [], list(runs)
+    caption = "The first seed. Dashed lines are the truth. Each panel has its own scale."
+    for first in range(0, len(names), _STRATEGIES_A_PAGE):
+        page = names[first : first + _STRATEGIES_A_PAGE]
+        panels = [partial(draw, name, title, name == page[0]) for name in page for title in groups]
+        plot = Plot(panels, caption, min(36, 160 / len(page)), columns=len(groups))
+        blocks += section(f"Estimates over time: {scenario.name}", plot)
+    return blocks
+
+
+def _method(comparison: Comparison) -> Bullets:
+    thresholds = comparison.thresholds
+    sentences = [
+        "Every strategy sees the same logs. Small figures under a value are its 95% interval over "
+        "the seeds. Lower is better in every column.",
+        "Delays and settling times are geometric means, and a miss counts as the run's end.",
+    ]
+    if len(thresholds):
+        rates = sorted(set(thresholds["false_alarms_per_year"]))
+        sentences.append(
+            f"Thresholds were set for the same rate of false alarms, "
+            f"{' or '.join(f'{rate:g}' for rate in rates)} a year, on at least "
+            f"{number(thresholds['healthy_years'].min())} simulated years with nothing wrong."
+        )
+    return Bullets([*sentences, f"{made_by()}."])

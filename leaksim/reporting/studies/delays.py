@@ -1,0 +1,40 @@
+"""Curves of detection delay, which `compare` and `detectability` both draw."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from leaksim.model.scenario import Scenario
+from leaksim.reporting import axes as marks
+from leaksim.reporting.display import Display
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_BASELINE_DASHES = ("--", ":", "-.")
+
+
+def display_of(scenario: Scenario) -> Display:
+    return Display.of(scenario.units, scenario.timezone)
+
+
+def draw_delays(axes: "Axes", table: pd.DataFrame, x: str, curve: str, title: str) -> None:
+    """One line of `delay_h` against `x` for each `curve`. Hollow marks stand for misses."""
+    baselines: Sequence[str] = list(table.loc[table["baseline"], curve].unique())
+    for index, (name, rows) in enumerate(table.groupby(curve, sort=False)):
+        style: dict[str, Any] = {"color": marks.colour(index)}
+        marker = marks.MARKERS[index % len(marks.MARKERS)]
+        if name in baselines:
+            dashes = _BASELINE_DASHES[baselines.index(name) % len(_BASELINE_DASHES)]
+            style, marker = {"color": marks.BLACK, "linestyle": dashes, "linewidth": 0.9}, "."
+        rows = rows.sort_values(x)
+        label = marks.key_label(str(name), 34)
+        axes.plot(rows[x], rows["delay_h"], marker=marker, label=label, **style)
+        missed = rows[rows["missed_share"] > 0]
+        axes.plot(missed[x], missed["delay_h"], marker, color=style["color"], markerfacecolor="w")
+        if index == 0:
+            axes.fill_between(rows[x], rows["low"], rows["high"], **style, **marks.BAND)
+    marks.log_scale(axes, "x")
+    marks.log_scale(axes, "y")
+    marks.name_panel(axes, title, "Hours from onset to alarm", key="beside")

@@ -1,0 +1,111 @@
+"""Page one: the verdict, the key figures and the plot that shows them."""
+
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from leaksim.model.events import Event
+from leaksim.model.results import Result
+from leaksim.model.units import HOUR_S
+from leaksim.reporting.blocks import Block, Plot, Tile, Tiles, section
+from leaksim.reporting.display import Display, count, duration, percent
+from leaksim.reporting.zone import balance
+from leaksim.reporting.zone.estimates import estimates_table
+from leaksim.reporting.zone.event_words import events_table, leak_flow_m3h, standing, still_open
+from leaksim.reporting.zone.plots import ZonePlots
+from leaksim.reporting.zone.verdict import verdict
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MAX_EVENTS = 4
+
+
+def blocks(result: Result, plots: ZonePlots) -> list[Block]:
+    display = plots.timeline.display
+    answer = verdict(result.events, result.notes, display, can_tell=_can_tell(result))
+    truth = None if plots.truth is None else plots.truth.iloc[-1].to_dict()
+    estimates = estimates_table(result.estimates, display, "At the end of the log", truth)
+    return [
+        replace(answer, sentences=[*answer.sentences, *_standing_loss(result, display)]),
+        Tiles(_tiles(result, display)),
+        _plot(result, plots),
+        *section("Leaks and meter changes", events_table(changes(result), display, MAX_EVENTS)),
+        *section("Estimates", estimates),
+    ]
+
+
+def changes(result: Result) -> list[Event]:
+    return [event for event in result.events if event.kind in ("leak", "meter")]
+
+
+def _can_tell(result: Result) -> bool:
+    return bool(result.estimates)
+
+
+def _standing_loss(result: Result, display: Display) -> list[str]:
+    """“No new leak” must not be taken for “no loss”."""
+    if indicators := result.sections.get("indicators"):
+        leakage_m3h = indicators.to_dict().get("night_leakage_m3h")
+        sentence = (
+            f"Night leakage, old and new, is about {display.flow(leakage_m3h)}. That figure rests "
+            "on an assumed night use, while a new leak is measured."
+        )
+        return [] if leakage_m3h is None else [sentence]
+    if not result.site.channels.supply or standing(result.events, "leak", "meter"):
+        return []
+    volume_m3, covered_s = balance.unaccounted(result)
+    if not covered_s:
+        return []
+    more, cause = ("more", "standing loss and ") if volume_m3 >= 0 else ("less", "")
+    return [
+        f"Over the log, {display.volume(abs(volume_m3))} {more} was metered in than was metered "
+        f"out or stored ({display.flow(abs(volume_m3) / covered_s * HOUR_S)}), which is "
+        f"{cause}meter error."
+    ]
+
+
+def _tiles(result: Result, display: Display) -> list[Tile]:
+    leaks = standing(result.events, "leak")
+    tiles = []
+    if _can_tell(result):
+        tiles.append(Tile("New leakage now", *_leakage_now(still_open(leaks), display)))
+    if leaks:
+        lost_m3 = sum(event.volume_m3 or 0 for event in leaks)
+        cost = display.money(sum(event.cost or 0 for event in leaks)) if result.site.price else ""
+        tiles.append(Tile("Lost to new leaks", display.volume(lost_m3), cost))
+    if result.smallest_daily_leak_m3h is not None:
+        smallest = display.flow.rounded(result.smallest_daily_leak_m3h)
+        tiles.append(Tile("Smallest leak seen in a day", smallest, "with these sensors"))
+    rows = result.readings.provenance
+    if rows.rows_read:
+        share = percent(rows.rows_used / rows.rows_read)
+        tiles.append(Tile("Rows used", share, f"{rows.rows_used:,} of {rows.rows_read:,}"))
+    return tiles
+
+
+def _leakage_now(running: list[Event], display: Display) -> tuple[str, str]:
+    if not running:
+        return "None found", ""
+    if len(running) == 1 and (flow := running[0].flow_m3h):
+        return display.flow.value(flow), f"95%: {display.flow.parts(flow)[1]}"
+    return display.flow(leak_flow_m3h(running)), count(len(running), "leak")
+
+
+def _plot(result: Result, plots: ZonePlots) -> Plot:
+    names = plots.telling_names()
+    if not names:
+        return Plot([plots.signal(result.readings, "inflow")], "", 60)
+    width_s = balance.mean_width_s(result.readings.time_s)
+
+    def draw(name: str, axes: "Axes") -> None:
+        measured = balance.measured_loss(result, width_s) if name == "loss_m3h" else None
+        plots.estimate(name, measured)(axes)
+
+    caption = "The band is the 95% interval."
+    if "loss_m3h" in names:
+        caption += (
+            " Each dot is water in, less water out and stored, after calibration, as a mean over "
+            f"{duration(width_s)}."
+        )
+    return Plot([partial(draw, name) for name in names], caption, 62 if len(names) == 1 else 30)
