@@ -7,7 +7,8 @@ import numba
 
 _Function = TypeVar("_Function", bound=Callable[..., object])
 
-# Sums may be reordered so that they vectorise; NaN and infinity keep their meaning.
+# Sums may be reordered so that they vectorise. NaN and infinity keep their meaning, except that
+# math.isfinite is folded to True: use math.isnan, or compare with math.inf.
 _FAST_MATH = {"contract", "reassoc", "nsz", "arcp"}
 
 

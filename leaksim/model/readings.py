@@ -45,6 +45,8 @@ class Provenance:
     """Hash of each input, by file name."""
     remarks: tuple[str, ...] = ()
     """Sentences on what the reader decided or mended, such as a counter that wrapped."""
+    bridged_m3: dict[str, float] = field(default_factory=dict)
+    """By role: metered water that belongs to no row, as over a counter's gap."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ class Readings:
             replace(one, values=one.values[rows], volume_m3=one.volume_m3[rows])
             for one in self.series
         )
-        return replace(self, time_s=self.time_s[rows], series=series)
+        return Readings(self.time_s[rows], series, replace(self.provenance, bridged_m3={}))
 
     def of(self, role: Role) -> list[Series]:
         return [one for one in self.series if one.role == role]
@@ -85,6 +87,7 @@ class Readings:
         """Volumes as metered, and the storage change from the first level to the last."""
         totals: dict[str, float] = {
             role: float(sum(np.nansum(one.volume_m3) for one in self.of(role)))
+            + self.provenance.bridged_m3.get(role, 0.0)
             for role in METER_ROLES
         }
         stored_m3 = self.storage_m3(tanks)

@@ -106,4 +106,9 @@ Stamp = Annotated[datetime, BeforeValidator(_stamp)]
 
 # Markers for Annotated: a keyword in any letter case, and a single item where a list may stand.
 AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
-OneOrMany = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])
+OneOrMany = GetPydanticSchema(
+    lambda source, handler: core_schema.no_info_before_validator_function(
+        lambda given: given if isinstance(given, list | tuple) else [given], handler(source)
+    ),
+    lambda schema, handler: {"anyOf": [many := handler(schema), many["items"]]},
+)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from leaksim.model.channels import Channels, TimeColumn
+from leaksim.model.channels import Channels, Role, TimeColumn
 from leaksim.model.live_settings import LiveSettings
 from leaksim.model.network import Network
 from leaksim.model.schema import AnyCase, KeyedError, OneOrMany, Section, Stamp, Timezone
@@ -61,6 +61,13 @@ class Site(Section):
                 f"found {tanks} tank(s) and {levels} level channel(s). Give one level a tank",
             )
         return self
+
+    def cost(self, volume_m3: float | None) -> float | None:
+        return None if self.price is None or volume_m3 is None else volume_m3 * self.price.per_m3
+
+    def columns(self, role: Role) -> str:
+        """The column of a role, or the sum of its columns."""
+        return " + ".join(channel.column for channel in getattr(self.channels, role))
 
 
 SiteSource = Site | Mapping[str, Any] | str | PathLike

@@ -42,6 +42,11 @@ class Tank(Section):
         """Stored volume; a table's end segments continue beyond it. NaN stays NaN."""
         return _along_line(level_m, *self.curve())
 
+    def surface_m2(self, level_m: ArrayLike) -> Floats:
+        """The area of the water's surface."""
+        levels_m, volumes_m3 = self.curve()
+        return (np.diff(volumes_m3) / np.diff(levels_m))[np.searchsorted(levels_m[1:-1], level_m)]
+
     def level_m(self, volume_m3: ArrayLike) -> Floats:
         """The inverse of `volume_m3`."""
         return _along_line(volume_m3, *self.curve()[::-1])

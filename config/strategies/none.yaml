@@ -1,0 +1,2 @@
+description: Forgets nothing. Best while nothing changes, and slow once something does.
+forgetting: none

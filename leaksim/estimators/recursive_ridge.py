@@ -1,0 +1,165 @@
+"""Ridge regression, one row at a time, with a choice of forgetting."""
+
+import math
+from collections.abc import Sized
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from leaksim.estimators import filter_steps as steps
+from leaksim.estimators.arrays import Floats
+from leaksim.estimators.base import Estimator
+from leaksim.estimators.compiled import compiled
+from leaksim.estimators.filter_steps import correct, forget, predict, regularise
+from leaksim.estimators.forgetting import Rule, as_strategy, check_covariance
+
+# Up to here the loop is compiled for the number of parameters, which unrolls it.
+_UNROLLED_PARAMETERS = 8
+
+
+class RecursiveRidge(Estimator):
+    """Minimise ½ θᵀΣ⁻¹θ + (τ/2) Σᵢ α^(k−i) (yᵢ − xᵢᵀθ)² after each row k.
+
+    Forgetting never removes the prior, so the covariance stays bounded on constant input.
+
+    Parameters
+    ----------
+    prior_covariance
+        Σ, or its diagonal.
+    noise_precision
+        τ, one over the variance of the noise in y.
+    forgetting
+        A factor α, one factor per parameter, a matrix D (P becomes D P Dᵀ), or a strategy from
+        `leaksim.estimators.forgetting`.
+    """
+
+    def __init__(
+        self, prior_covariance: ArrayLike, noise_precision: float, forgetting: Any = 0.99
+    ) -> None:
+        self.prior_covariance = prior_covariance
+        self.noise_precision = noise_precision
+        self.forgetting = forgetting
+        self._start()
+
+    @property
+    def coef_(self) -> Floats:
+        return self._state[self.n_features_in_].copy()
+
+    @property
+    def covariance_(self) -> Floats:
+        covariance = self._state[: self.n_features_in_]
+        return (covariance + covariance.T) / 2
+
+    def set_params(self, **params: Any) -> Self:
+        """Change settings, which starts again from the prior."""
+        super().set_params(**params)
+        self._start()
+        return self
+
+    def update(self, x: ArrayLike, y: float) -> Self:
+        """Take one row."""
+        if len(x) != self.n_features_in_:  # type: ignore[arg-type]
+            raise ValueError(f"x must have {self.n_features_in_} values; got {np.shape(x)}.")
+        self._one_x[0] = x
+        self._one_y[0] = y
+        self._run(self._one_x, self._one_y, self._no_path)
+        return self
+
+    def partial_fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Take more rows."""
+        self._run(*self._checked(X, y), self._no_path)
+        return self
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Start again from the prior and take these rows."""
+        self._start()
+        return self.partial_fit(X, y)
+
+    def trajectory(self, X: ArrayLike, y: ArrayLike) -> Floats:
+        """Take more rows, and return the estimate after each."""
+        X, y = self._checked(X, y)
+        path = np.empty_like(X)
+        self._run(X, y, path)
+        return path
+
+    def predict(self, X: ArrayLike) -> Floats:
+        return np.asarray(X, dtype=float) @ self.coef_
+
+    def _start(self) -> None:
+        prior = np.atleast_1d(np.asarray(self.prior_covariance, dtype=float))
+        n = self.n_features_in_ = len(prior)
+        prior = np.diag(prior) if prior.ndim == 1 else prior
+        prior = check_covariance(prior, n, "prior_covariance", definite=True)
+        if not 0 < self.noise_precision < math.inf:
+            raise ValueError(f"noise_precision must be positive; got {self.noise_precision}.")
+        strategy = as_strategy(self.forgetting)
+        self._rule = strategy if isinstance(strategy, Rule) else None
+        plan = strategy.plan(prior, 1.0)
+        # Below the covariance: the estimate, working space, and the trend of the errors.
+        self._state = np.vstack([prior, np.zeros((3, n))])
+        size = (0,) * n if n <= _UNROLLED_PARAMETERS else np.empty(n)
+        self._settings = size, self._state, plan.kind, plan.packed, 1 / self.noise_precision
+        self._one_x, self._one_y, self._no_path = np.empty((1, n)), np.empty(1), np.empty((0, n))
+
+    def _checked(self, X: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
+        X, y = (np.require(values, float, ["C", "W", "E"]) for values in (X, y))
+        if X.ndim != 2 or X.shape[1] != self.n_features_in_ or y.shape != X.shape[:1]:
+            raise ValueError(
+                f"X must have shape (rows, {self.n_features_in_}) and y (rows,); "
+                f"got {X.shape} and {y.shape}."
+            )
+        if not (np.isfinite(X).all() and np.isfinite(y).all()):
+            row = np.argmin(np.isfinite(X).all(axis=1) & np.isfinite(y))
+            raise ValueError(f"Row {row} holds NaN or infinity; no row was used.")
+        return X, y
+
+    def _run(self, X: Floats, y: Floats, path: Floats) -> None:
+        if self._rule is None:
+            finite = _recurse(*self._settings, X, y, path)
+        else:
+            n, finite = self.n_features_in_, np.isfinite(X).all() and np.isfinite(y).all()
+            for row in range(len(X) if finite else 0):
+                self._rule.apply(self._state[:n], X[row], self._state[n + 2, 0], 1.0)
+                _recurse(*self._settings, X[row : row + 1], y[row : row + 1], path[row : row + 1])
+        if not finite:
+            raise ValueError("The row holds NaN or infinity, and was not used.")
+
+
+@compiled
+def _recurse(
+    size: Sized,
+    state: Floats,
+    kind: int,
+    plan: Floats,
+    noise: float,
+    X: Floats,
+    y: Floats,
+    path: Floats,
+) -> bool:
+    n = len(size)
+    # Local arrays of a known size stay in registers.
+    P, x, work = np.empty((n, n)), np.empty(n), np.empty(n)
+    for i in range(n):
+        x[i] = state[n, i]
+        for j in range(n):
+            P[i, j] = state[i, j]
+    trend = state[n + 2, 0]
+    for t in range(len(y)):
+        share = 0.0 if kind == steps.KEEP else forget(n, n, P, kind, plan, X[t], trend, work)
+        mean, variance = predict(n, n, x, P, X[t], work)
+        error, precision = y[t] - mean, 1 / (variance + noise)
+        if not abs(error) < math.inf:
+            return False
+        correct(n, x, P, work, error, precision)
+        trend += steps.TREND_WEIGHT * (error * math.sqrt(precision) - trend)
+        regularise(n, n, x, P, plan, share, work)
+        if len(path):
+            for i in range(n):
+                path[t, i] = x[i]
+    for i in range(n):
+        state[n, i] = x[i]
+        for j in range(n):
+            state[i, j] = P[i, j]
+    state[n + 2, 0] = trend
+    return True

@@ -1,0 +1,41 @@
+"""From a false-alarm rate to the limit on z² at each horizon."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from leaksim.estimators.arrays import Floats
+
+# Overlapping onsets at one level exceed z about this many times φ(z)·z per horizon's length.
+# Measured on Gaussian noise; the limit moves by 1.4 when it is off by a factor of two.
+_CROSSINGS_PER_HORIZON = 0.5
+
+
+def gaussian_limit(horizons_per_year: ArrayLike, alarms_per_year: ArrayLike) -> Floats:
+    """The z² that one side of a test with known noise exceeds at this rate."""
+    odds = _CROSSINGS_PER_HORIZON * np.divide(horizons_per_year, alarms_per_year)
+    limit = np.full(np.shape(odds), 20.0)
+    for _ in range(3):
+        limit = np.maximum(2 * np.log(odds * np.sqrt(limit / (2 * np.pi))), 9.0)
+    return limit
+
+
+def with_learned_noise(limit: Floats, degrees_of_freedom: ArrayLike) -> Floats:
+    """The same tail of Student's t, for noise that rests on few independent values."""
+    degrees = np.maximum(degrees_of_freedom, 1.0)
+    return degrees * np.expm1(np.minimum(limit / degrees, 30))
+
+
+def excess_spread(history: Floats) -> Floats:
+    """How much larger than 1 the site's own z² has run, by level and signature.
+
+    It is 1 unless the excess is beyond chance. A level with little history takes the one below's.
+    """
+    total, count = history
+    mean = (total + 2) / (count + 2)
+    # Onsets at one level overlap, so about one in four is independent.
+    chance = np.sqrt(2 * 4 / (count + 2))
+    belief = np.clip((mean - 1) / chance - 1.5, 0, 1)
+    spread = 1 + belief * (mean * (1 + chance) - 1)
+    for level in np.flatnonzero(count[1:, 0] < 40) + 1:
+        spread[level] = np.maximum(spread[level], spread[level - 1])
+    return spread

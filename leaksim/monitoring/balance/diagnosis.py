@@ -1,0 +1,132 @@
+"""Choose what changed, and when, from the evidence at each candidate onset."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from leaksim.estimators.arrays import Floats, Integers
+from leaksim.estimators.shocks import Hindsight
+from leaksim.monitoring.balance.changes import HIGH_TO_LOW_SD, Change, Target, direction
+from leaksim.monitoring.balance.equations import LOSS_HIGH, RATE, STATES
+
+# Log prior odds against a new step leak. They decide only while the data cannot.
+_METER, _RAMP, _OLD_LEAK_MENDED, _JUMP, _IMPOSSIBLE = -3.0, -2.0, -1.5, -3.0, -30.0
+_EXPECTED = 2.0
+# A jump and a burst look the same for this many rows.
+_ALIKE_ROWS = 2
+_NO_INFORMATION = 1e-100
+
+_SHAPES: tuple[tuple[Target, bool], ...] = (
+    ("loss", False),
+    ("loss", True),
+    ("inflow", False),
+    ("inflow", True),
+    ("supply", False),
+    ("supply", True),
+    ("storage", False),
+)
+
+
+@dataclass(frozen=True)
+class Context:
+    """What was going on before the change."""
+
+    open_targets: frozenset[str]
+    rates: Floats
+    """The state's rates of change, of ramps that are under way."""
+    most_loss_m3h: float
+    """The most that the loss at low pressure could fall."""
+    has_tank: bool
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    change: Change
+    """The likeliest."""
+    log_odds: float
+    onsets: Integers
+    by_shape: dict[tuple[Target, bool], Floats]
+
+    def log_odds_of(self, other: Change) -> float:
+        return float(self.by_shape[other.target, other.ramp][self.onsets == other.row][0])
+
+
+class _Fit:
+    """One shape of change, fitted at every onset. Its size is free; beside it, the change may
+    move other directions by a known spread."""
+
+    def __init__(self, target: Target, ramp: bool, evidence: Hindsight, context: Context) -> None:
+        self.main = direction(target, ramp=ramp)
+        score, pull = evidence.scores @ self.main, evidence.informations @ self.main
+        self.information = np.maximum(pull @ self.main, _NO_INFORMATION)
+        self.size = np.where(self.information > _NO_INFORMATION, score / self.information, 0)
+        self.z_squared = score * self.size
+        self.sides = _side_directions(target, ramp, self.size, context)
+        for side, variance in self.sides:
+            shared = pull @ side
+            own = evidence.informations @ side @ side - shared**2 / self.information
+            gained = variance * np.maximum(own, 0)
+            left = evidence.scores @ side - shared * self.size
+            self.z_squared += left**2 * variance / (1 + gained) - np.log1p(gained)
+
+    def opening(self, index: int) -> Floats:
+        """Covariance wide enough for the data, not the prior, to size the change."""
+        information = self.information[index]
+        variance = self.size[index] ** 2 + (3 / information if information > _NO_INFORMATION else 0)
+        opening = np.outer(self.main, self.main) * 10 * variance
+        return opening + sum(np.outer(side, side) * spread[index] for side, spread in self.sides)
+
+
+def diagnose(
+    hindsight: Hindsight, onsets: Integers, now: int, spread: float, context: Context
+) -> Diagnosis:
+    """Weigh every shape at every onset. `spread` is how much the site's z² usually runs over."""
+    evidence = hindsight._replace(
+        scores=hindsight.scores / spread, informations=hindsight.informations / spread
+    )
+    shapes = [shape for shape in _SHAPES if context.has_tank or shape[0] != "inflow"]
+    fits = {shape: _Fit(*shape, evidence, context) for shape in shapes}
+    log_odds = {
+        shape: fit.z_squared / 2 + _log_prior(*shape, fit, now - onsets, context)
+        for shape, fit in fits.items()
+    }
+    tops = {shape: float(odds.max()) for shape, odds in log_odds.items()}
+    best = max(tops, key=tops.__getitem__)
+    lead = tops[best] - max(top for shape, top in tops.items() if shape[0] != best[0])
+    index, fit = int(log_odds[best].argmax()), fits[best]
+    change = Change(
+        *best, int(onsets[index]), fit.opening(index), float(fit.z_squared[index]), lead
+    )
+    return Diagnosis(change, tops[best], onsets, log_odds)
+
+
+def _side_directions(
+    target: Target, ramp: bool, size: Floats, context: Context
+) -> list[tuple[Floats, Floats]]:
+    if target == "storage":
+        return []
+    sides = []
+    if target == "loss":
+        sides.append((np.eye(STATES)[LOSS_HIGH + ramp * RATE], (HIGH_TO_LOW_SD * size) ** 2))
+    # Mending a growing leak, or a drifting meter, also stops its growth.
+    growth = context.rates * (direction(target, ramp=True) != 0)
+    if not ramp and growth.any():
+        sides.append((growth, np.where(size * growth.sum() < 0, 2.0, 0.0)))
+    return sides
+
+
+def _log_prior(target: Target, ramp: bool, fit: _Fit, age: Integers, context: Context) -> Floats:
+    size, information = fit.size, fit.information
+    if target == "storage":
+        return np.where(age <= _ALIKE_ROWS, _EXPECTED, _JUMP)
+    bends = ramp and bool(context.rates @ direction(target, ramp=True))
+    prior = np.full(len(size), _EXPECTED if bends else _RAMP * ramp)
+    if target != "loss":
+        return prior + (0 if target in context.open_targets else _METER)
+    falls = size < 0
+    prior += falls * (
+        _EXPECTED * (not ramp) if "loss" in context.open_targets else _OLD_LEAK_MENDED
+    )
+    if not ramp:
+        prior += _IMPOSSIBLE * (-size - 3 / np.sqrt(information) > context.most_loss_m3h)
+    return prior

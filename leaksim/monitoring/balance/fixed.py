@@ -1,0 +1,122 @@
+"""Strategies that forget by a fixed rule, on the rows and the noise that the tracker provides."""
+
+from functools import cache, partial
+
+import numpy as np
+
+from leaksim.estimators.arrays import Floats
+from leaksim.estimators.forgetting import Rule
+from leaksim.estimators.state_space import Belief, Plans, Rows, filter_rows
+from leaksim.model.errors import InputError
+from leaksim.model.site import Site
+from leaksim.model.units import HOUR_S
+from leaksim.monitoring.balance.equations import (
+    UNKNOWNS,
+    Noise,
+    balance_rows,
+    first_belief,
+    prior_covariance,
+)
+from leaksim.monitoring.balance.history import History, part_of
+from leaksim.monitoring.strategies import Strategy
+from leaksim.monitoring.watch import State
+
+# Until this row the site's size is still being learned, and the filter starts over when it changes.
+_SETTLING_ROWS = 2048
+_STATES = 5
+
+
+class FixedFilter:
+    def __init__(self, site: Site, strategy: Strategy) -> None:
+        self._site, self._strategy = site, strategy
+        self._start(1.0)
+
+    def update(self, history: History, start: int, noise: Noise) -> tuple[Floats, Floats]:
+        """Means and covariances of the four unknowns, for the rows from `start` to now."""
+        if start < _SETTLING_ROWS and noise.flow_m3h != self._flow_m3h:
+            self._start(noise.flow_m3h)
+            self._filter(history, 0, start, noise)
+        return self._filter(history, start, history.now, noise)
+
+    def state(self) -> State:
+        return {"flow_m3h": self._flow_m3h, "belief": self.belief.copy()._asdict()}
+
+    def restore(self, state: State) -> None:
+        self._start(state["flow_m3h"])
+        self.belief = Belief(**state["belief"]).copy()
+
+    def _start(self, flow_m3h: float) -> None:
+        self._flow_m3h = flow_m3h
+        self._prior = prior_covariance(self._site, self._strategy.settings.prior, flow_m3h)
+        self._forgetting = self._strategy.forgetting(flow_m3h)
+        self._plan = cache(partial(self._forgetting.plan, self._prior))
+        self.belief = first_belief(self._prior, _STATES)
+
+    def _filter(
+        self, history: History, start: int, stop: int, noise: Noise
+    ) -> tuple[Floats, Floats]:
+        if start == stop:
+            return np.empty((0, 4)), np.empty((0, 4, 4))
+        intervals = history[start:stop]
+        rows = _without_rates(balance_rows(intervals, noise))
+        regressors = rows.weights
+        if not self._strategy.settings.volume_state:
+            before_m3 = history[start - 1 : start]["stored_m3"] if start else [np.nan]
+            rows = _on_differences(rows, np.append(before_m3, intervals["stored_m3"][:-1]))
+        try:
+            if isinstance(self._forgetting, Rule):
+                means, covariances = self._by_rule(
+                    self._forgetting, rows, regressors, intervals["step_h"]
+                )
+            else:
+                plans = self._planned(intervals["step_h"], regressors)
+                *_, means, covariances = filter_rows(
+                    rows, self.belief, plans=plans, keep_states=True
+                )
+        except ValueError as error:
+            raise InputError(f"Strategy {self._strategy.name}: {error}") from error
+        return means[:, UNKNOWNS], covariances[:, UNKNOWNS, UNKNOWNS]
+
+    def _planned(self, step_h: Floats, regressors: Floats) -> Plans:
+        steps_h, of_row = np.unique(step_h, return_inverse=True)
+        # Three digits bound the number of plans on a jittery clock.
+        plans = [self._plan(float(f"{hours * HOUR_S:.3g}") / HOUR_S) for hours in steps_h]
+        kind = max(plan.kind for plan in plans)
+        return Plans(kind, np.array([plan.packed for plan in plans]), of_row, regressors)
+
+    def _by_rule(
+        self, rule: Rule, rows: Rows, regressors: Floats, step_h: Floats
+    ) -> tuple[Floats, Floats]:
+        means, covariances = (
+            np.empty((len(step_h), _STATES)),
+            np.empty((len(step_h), _STATES, _STATES)),
+        )
+        belief = self.belief
+        for row, hours in enumerate(step_h):
+            rule.apply(
+                belief.covariance[UNKNOWNS, UNKNOWNS], regressors[row], belief.recent[1], hours
+            )
+            filter_rows(part_of(rows, row, row + 1), belief)
+            means[row], covariances[row] = belief.mean, belief.covariance
+        return means, covariances
+
+
+def _without_rates(rows: Rows) -> Rows:
+    return rows._replace(
+        design=rows.design[:, :_STATES].copy(),
+        links=rows.links[4:],
+        weights=rows.weights[:, 4:].copy(),
+        mean_weights=rows.mean_weights[:, 4:].copy(),
+    )
+
+
+def _on_differences(rows: Rows, stored_before_m3: Floats) -> Rows:
+    """The textbook regression: each level difference is an independent observation of the flows."""
+    return rows._replace(
+        observed=rows.observed - stored_before_m3 - rows.drive,
+        design=np.column_stack([np.zeros(len(rows.drive)), rows.mean_weights]),
+        noise=2 * rows.noise + rows.process[:, 0],
+        links=rows.links[:0],
+        drive=np.zeros(len(rows.drive)),
+        process=rows.process * [0, 1, 1],
+    )

@@ -1,0 +1,89 @@
+"""Learn the site's noise by maximum likelihood on the intervals so far."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from leaksim.estimators.arrays import Floats
+from leaksim.estimators.shocks import Hindsight
+from leaksim.monitoring.balance.equations import Noise, noise_terms
+from leaksim.monitoring.balance.intervals import Intervals
+
+_USUAL_METER_NOISE = 0.015
+# Below this share of the flow, the model's own simplifications would pass for evidence.
+_LEAST_METER_NOISE = 0.001
+_MAD_TO_SD = 1.4826
+
+
+def first_guess(intervals: Intervals) -> Noise:
+    """The site's size, and a robust start for `improved`."""
+    metered = intervals[~intervals["unmetered"]]
+    if not len(metered):
+        return Noise(1.0, 1.0, 1e6, 0.0, np.ones(5))
+    step_h = float(np.median(metered["step_h"]))
+    net_m3 = intervals["inflow_m3"] - intervals["supply_m3"] - intervals["export_m3"]
+    seen = np.isfinite(intervals["stored_m3"])
+    stored_m3 = intervals["stored_m3"][seen]
+    rises_m3 = np.diff(stored_m3)
+    whole = np.diff(np.cumsum(intervals["unmetered"])[seen]) == 0
+    errors_m3 = (rises_m3 - np.diff(np.cumsum(net_m3)[seen]))[whole]
+    scatter_m3 = _MAD_TO_SD * _median(np.abs(errors_m3 - _median(errors_m3)))
+    digits_m3 = np.abs(rises_m3[np.abs(rises_m3) > 0])
+    throughput_m3 = np.abs(metered["inflow_m3"]) + np.abs(metered["supply_m3"])
+    flow_m3h = max(
+        float(throughput_m3.sum() / 2 / metered["step_h"].sum()),
+        0.01 * scatter_m3 / step_h,
+        1e-9,
+    )
+    noise = Noise(
+        flow_m3h=flow_m3h,
+        step_h=step_h,
+        stored_m3=2 * _median(np.abs(stored_m3)),
+        digit_m3=float(digits_m3.min()) if len(digits_m3) > 5 else 0.0,
+        variances=np.array(
+            [
+                scatter_m3**2 / 2 / _median(metered["area_m2"] ** 2),
+                _USUAL_METER_NOISE**2,
+                _USUAL_METER_NOISE**2,
+                (0.3 * _USUAL_METER_NOISE * flow_m3h) ** 2,
+                1e-3,
+            ]
+        ),
+    )
+    return _floored(noise, intervals)
+
+
+def improved(noise: Noise, guess: Noise, intervals: Intervals, hindsight: Hindsight) -> Noise:
+    """One fixed-point step. The guess counts as one observation, so no variance collapses early."""
+    shares = noise_terms(intervals) * noise.variances[:, None]
+    shares[1:, intervals["unmetered"]] = 0
+    found, expected = (
+        np.append(shares[0] @ part[:, 0], shares[1:] @ part[:, 1])
+        for part in (hindsight.noise_found, hindsight.noise_expected)
+    )
+    # The guess may be far too large for a very good meter, so its pull upward is bounded.
+    pull = np.minimum(guess.variances / noise.variances, 2)
+    learned = replace(
+        guess,
+        variances=noise.variances * (found + pull) / (np.maximum(expected, 0) + 1),
+        degrees_of_freedom=float(expected[1:].sum()),
+        rows=int(np.count_nonzero(hindsight.noise_expected[:, 0])),
+    )
+    return _floored(learned, intervals)
+
+
+def _floored(noise: Noise, intervals: Intervals) -> Noise:
+    least_m3h = _LEAST_METER_NOISE * noise.flow_m3h
+    level_m6 = max(noise.digit_m3**2 / 12, (least_m3h * noise.step_h) ** 2)
+    floors = [
+        level_m6 / intervals["area_m2"].max() ** 2,
+        _LEAST_METER_NOISE**2,
+        _LEAST_METER_NOISE**2,
+        least_m3h**2,
+        1e-6,
+    ]
+    return replace(noise, variances=np.maximum(noise.variances, floors))
+
+
+def _median(values: Floats) -> float:
+    return float(np.median(values)) if len(values) else 0.0

@@ -1,0 +1,142 @@
+"""From the filter's belief to the estimates and intervals that users see."""
+
+import numpy as np
+
+from leaksim.estimators.arrays import Floats
+from leaksim.model.events import Z_95, Note
+from leaksim.model.site import Site
+from leaksim.monitoring.balance.equations import FACTOR_FLOORS
+from leaksim.monitoring.balance.intervals import Intervals
+
+Bands = dict[str, Floats]
+"""For each estimate by name: its values, lows and highs, with shape (3, rows)."""
+
+# Losses that follow the demand bias the supply factor, in proportion to their size.
+_FLOOR_PER_LOSS_SHARE = 0.02
+# An unknown that keeps this share of its prior spread has not been measured.
+_UNMEASURED_SHARE = 0.5
+
+
+def read_bands(means: Floats, covariances: Floats, intervals: Intervals, site: Site) -> Bands:
+    """95% bands from beliefs about the four unknowns, of shapes (rows, 4) and (rows, 4, 4)."""
+    hours = np.maximum(intervals["total_h"], 1e-12)
+    share = intervals["total_high_h"] / hours
+    inflow_m3h, supply_m3h = (
+        intervals[f"total_{role}_m3"] / hours for role in ("inflow", "supply")
+    )
+    loss_share = np.abs(means[:, 3]) / np.maximum(np.abs(supply_m3h), 1e-12)
+    inflow_floor = FACTOR_FLOORS[0] * bool(site.tanks)
+    supply_floor = np.hypot(FACTOR_FLOORS[1], _FLOOR_PER_LOSS_SHARE * np.minimum(loss_share, 1))
+    # Water enters only at high pressure, unless a pressure channel says otherwise.
+    pumping = 0.0 if site.channels.pressure else 1 / np.clip(share, 0.05, 1)
+
+    def band(value: Floats, variance: Floats) -> Floats:
+        return value + np.outer([0, -Z_95, Z_95], np.sqrt(np.maximum(variance, 0)))
+
+    def loss(high: Floats) -> Floats:
+        low = 1 - high
+        variance = high * (high * covariances[:, 2, 2] + 2 * low * covariances[:, 2, 3])
+        variance += low * low * covariances[:, 3, 3] + (supply_floor * supply_m3h) ** 2
+        variance += (
+            inflow_floor * inflow_m3h * (1.0 if site.channels.pressure else high * pumping)
+        ) ** 2
+        return band(high * means[:, 2] + low * means[:, 3], variance)
+
+    inflow, supply = 1 + means[:, 0], 1 + means[:, 1]
+    variances = covariances[:, 0, 0] + inflow_floor**2, covariances[:, 1, 1] + supply_floor**2
+    if not all(tank.confirmed for tank in site.tanks):
+        ratio = supply / inflow
+        variance = variances[1] - 2 * ratio * covariances[:, 0, 1] + ratio**2 * variances[0]
+        bands = {"meter_ratio": band(ratio, variance / inflow**2)}
+    else:
+        bands = {"inflow_factor": band(inflow, variances[0])} if site.tanks else {}
+        bands["supply_factor"] = band(supply, variances[1])
+    return bands | {
+        "loss_high_m3h": loss(intervals["share_when_high"]),
+        "loss_low_m3h": loss(intervals["share_when_low"]),
+        "loss_m3h": loss(share),
+    }
+
+
+def within_physics(means: Floats, covariances: Floats) -> Floats:
+    """The most likely unknowns with L_high ≥ L_low, where the data allow that."""
+    gap = means[:, 2] - means[:, 3]
+    pull = covariances[:, :, 2] - covariances[:, :, 3]
+    variance = np.maximum(pull[:, 2] - pull[:, 3], 1e-300)
+    allowed = (gap < 0) & (gap**2 < 9 * variance)
+    return means - pull * np.where(allowed, gap / variance, 0)[:, None]
+
+
+def bounded(bands: Bands, likeliest: Bands) -> Bands:
+    """Bands about the physical estimates, cut at 0 ≤ L_low ≤ L_high unless the data insist."""
+    cut = {}
+    for name, (_, low, high) in bands.items():
+        value = likeliest[name][0]
+        if name.startswith("loss"):
+            least = 0.0 if name == "loss_low_m3h" else np.maximum(bands["loss_low_m3h"][1], 0)
+            # Beyond chance below zero, something else is wrong, and hiding it would mislead.
+            possible = value + 1.5 * (high - value) >= 0
+            value = np.where(possible, np.maximum(value, 0), value)
+            low = np.where(possible, np.maximum(low, least), low)
+            high = np.where(possible, np.maximum(high, value + (high - bands[name][0]) / 3), high)
+        cut[name] = np.array([value, np.minimum(low, value), np.maximum(high, value)])
+    return cut
+
+
+def spanning(bands: Bands, others: Bands) -> Bands:
+    """The same values, with each band widened to hold the other's."""
+    return {
+        name: np.array([value, np.minimum(low, others[name][1]), np.maximum(high, others[name][2])])
+        for name, (value, low, high) in bands.items()
+    }
+
+
+def identifiability_notes(
+    covariance: Floats, prior: Floats, last: np.void, site: Site
+) -> list[Note]:
+    """Which unknowns the data have not separated, why, and what would."""
+    unmeasured = np.diag(covariance) > _UNMEASURED_SHARE**2 * np.diag(prior)
+    share = last["total_high_h"] / max(last["total_h"], 1e-12)
+    texts = []
+    if site.tanks and unmeasured[0] and unmeasured[1]:
+        texts.append(
+            "Neither meter's factor is separated from the standing loss, because the flows have "
+            "varied too little against the tank's level. Both rest on the assumed meter accuracy. "
+            "A drop test (inlet shut, level falling) at two different demands would settle it."
+        )
+    elif site.tanks and unmeasured[0]:
+        texts.append(
+            "The inflow meter's factor and the loss at high pressure are not separated, because "
+            "the inflow runs at one rate, so a meter that reads high and a loss look alike. Their "
+            "split rests on the assumed meter accuracy, not on the data; changes in loss are still "
+            "measured. Running the pump at a second speed, or testing the meter, would settle it."
+        )
+    elif unmeasured[1]:
+        texts.append(
+            "The supply meter's factor and the standing loss are not separated, because the "
+            "supply has varied too little. A spell at another flow, or a meter test, would settle it."
+        )
+    if not site.channels.pressure and not 0.01 < share < 0.99:
+        never, test = ("stopped", "low") if share > 0.5 else ("ran", "high")
+        texts.append(
+            f"The inflow never {never}, so the loss at {test} pressure is not measured. "
+            + ("A drop test with the inlet shut would show it." if share > 0.5 else "")
+        )
+    notes = [Note("identifiability", text.strip()) for text in texts]
+    if not site.tanks:
+        notes.append(
+            Note(
+                "assumption",
+                "Without a tank nothing sets the scale, so the inflow meter is taken as exact. "
+                "A change in the supply factor may equally be the inflow meter's.",
+            )
+        )
+    elif not all(tank.confirmed for tank in site.tanks):
+        notes.append(
+            Note(
+                "assumption",
+                "The tank's size comes from the meters, so only their ratio is given. Enter the "
+                "true size and remove 'confirmed: false' to get each meter's factor.",
+            )
+        )
+    return notes

@@ -1,0 +1,52 @@
+"""What the test looks for, and how the false-alarm budget is shared out."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from leaksim.estimators.arrays import Floats
+from leaksim.estimators.state_space import lane_limits, level_ages
+from leaksim.model.units import HOUR_S, YEAR_S
+from leaksim.monitoring.alarm_limits import excess_spread, gaussian_limit, with_learned_noise
+from leaksim.monitoring.balance.changes import direction
+from leaksim.monitoring.balance.equations import Noise
+
+LEVELS = 12
+AGES_ROWS = level_ages(LEVELS)
+SIGNATURES = np.array(
+    [
+        direction("loss", ramp=False),
+        direction("loss", ramp=True),
+        direction("inflow", ramp=False),
+        direction("supply", ramp=False),
+    ]
+)
+# Shares of the budget for a rise and a fall of each signature. A new leak gets the most; the rest
+# overlap with it or with each other, and a fall in loss raises no event.
+_RISE_SHARES = np.array([0.8, 0.1, 0.02, 0.02])
+_FALL_SHARES = np.array([0.1, 0.02, 0.02, 0.02])
+# No change under this share of the flow counts, however long it lasts: real losses wander.
+_BLUR_SHARE = 0.0004
+
+
+def limits(noise: Noise, history: Floats, alarms_per_year: float, area_m2: float) -> Floats:
+    """`ChangeTest.limits` for this noise and this history of the test."""
+    degrees = np.maximum(noise.degrees_of_freedom, noise.rows / AGES_ROWS)[:, None]
+    rise, fall = excess_spread(history) * with_learned_noise(
+        _gaussian_limits(noise.step_h, alarms_per_year), degrees
+    )
+    ages_h = AGES_ROWS * noise.step_h
+    # A rounded level that no noise dithers can stay off by up to a digit for hours.
+    digit_share = noise.digit_m3**2 / (noise.variances[0] * area_m2**2)
+    stuck_m3 = noise.digit_m3 / 3 * np.clip(digit_share / 3 - 1, 0, 1)
+    blur_m3h = np.hypot(_BLUR_SHARE * noise.flow_m3h, stuck_m3 / ages_h)
+    as_factor = blur_m3h / noise.flow_m3h
+    blur = np.column_stack([blur_m3h, 2 * blur_m3h / ages_h, as_factor, as_factor])
+    return lane_limits(rise, fall, blur**2)
+
+
+@lru_cache(maxsize=64)
+def _gaussian_limits(step_h: float, alarms_per_year: float) -> Floats:
+    horizons_per_year = YEAR_S / HOUR_S / (AGES_ROWS * step_h)
+    shares = np.array([_RISE_SHARES, _FALL_SHARES])[:, None, :] / LEVELS
+    return gaussian_limit(horizons_per_year[:, None], alarms_per_year * shares)

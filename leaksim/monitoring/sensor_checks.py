@@ -1,0 +1,112 @@
+"""Compiled checks that one sensor is alive, from its own readings alone."""
+
+import math
+
+from leaksim.estimators.arrays import Floats
+from leaksim.estimators.compiled import compiled
+
+# Verdicts. From DOUBTED on, the reading is not used.
+SOUND, DOUBTED, FROZEN, SILENT, OVERFLOW, GAP = range(6)
+
+# What a check writes for each row: the verdict, when the fault began, how many earlier rows it
+# also spoils, and a size: how far out the row before was if it was a spike, in usual changes.
+VERDICT, SINCE_S, SPOILED_ROWS, SPIKE = range(4)
+FINDINGS = 4
+
+# A run of equal readings is doubted, then called frozen, as its log-probability falls to these.
+_DOUBTED_LOG_ODDS, _FROZEN_LOG_ODDS = -9.0, -20.0
+_SPIKE_CHANGES = 6.0
+_SILENT_ROWS = 6
+
+(
+    _LAST,
+    _LAST_S,
+    _BEFORE_LAST,
+    _MISSING,
+    _MISSING_ROWS,
+    _MISSING_RUNS,
+    _RUN,
+    _RUN_SINCE_S,
+    _RUN_FROZEN,
+    _CHANGES,
+    _RUNS,
+    _REPEATS,
+    _LONGEST_RUN,
+    _FREEZES,
+    _USUAL_CHANGE,
+    _MOVES,
+    _ZERO_RUNS,
+    _HIGHEST,
+) = range(18)
+SENSOR_MEMORY = 18
+
+
+@compiled
+def check_sensor(
+    time_s: Floats,
+    values: Floats,
+    may_rest_at_zero: bool,
+    most_repeats: float,
+    memory: Floats,
+    verdicts: Floats,
+) -> None:
+    """Judge each reading against the sensor's own past.
+
+    Equal readings are suspect only where they have been rare, which rounding or a steady pump
+    changes. A sensor that repeats more than the share `most_repeats` is never called frozen.
+    """
+    m = memory
+    for t in range(len(values)):
+        value = values[t]
+        if math.isnan(value):
+            m[_MISSING] += 1
+            if m[_LAST_S] == 0:
+                m[_LAST_S] = time_s[t]
+            # A slower channel is missing on most rows as a matter of course.
+            if m[_MISSING] >= max(_SILENT_ROWS, 3 * m[_MISSING_ROWS] / (m[_MISSING_RUNS] + 10)):
+                verdicts[VERDICT, t], verdicts[SINCE_S, t] = SILENT, m[_LAST_S]
+            continue
+        if m[_MISSING] > 0:
+            m[_MISSING_ROWS] += min(m[_MISSING], 60)
+            m[_MISSING_RUNS] += 1
+            m[_MISSING] = 0
+        m[_LAST_S] = time_s[t]
+        last = m[_LAST]
+        if value == last:
+            m[_RUN] += 1
+            zeros_are_usual = may_rest_at_zero or m[_ZERO_RUNS] * 2000 > m[_CHANGES] + 2000
+            judged = m[_CHANGES] >= 20 if value != 0 else m[_CHANGES] >= 300 and not zeros_are_usual
+            if judged and m[_REPEATS] <= most_repeats * (m[_REPEATS] + m[_CHANGES]):
+                starts = (m[_RUNS] + 0.5) / (m[_CHANGES] + 1)
+                continues = (m[_REPEATS] - m[_RUNS] + 2 * starts) / (m[_REPEATS] + 2)
+                log_odds = math.log(starts) + (m[_RUN] - 1) * math.log(continues)
+                if log_odds < _FROZEN_LOG_ODDS and m[_RUN] > max(4, 2 * m[_LONGEST_RUN]):
+                    m[_RUN_FROZEN] = 1
+                if log_odds < _DOUBTED_LOG_ODDS:
+                    verdicts[VERDICT, t] = FROZEN if m[_RUN_FROZEN] else DOUBTED
+                    verdicts[SINCE_S, t], verdicts[SPOILED_ROWS, t] = m[_RUN_SINCE_S], m[_RUN] - 1
+            continue
+
+        m[_FREEZES] += m[_RUN_FROZEN]
+        if m[_RUN] > 0 and last == 0:
+            m[_ZERO_RUNS] += 1
+        elif m[_RUN] > 0 and (not m[_RUN_FROZEN] or m[_FREEZES] > 5):
+            m[_RUNS] += 1
+            m[_REPEATS] += m[_RUN]
+            m[_LONGEST_RUN] = max(m[_LONGEST_RUN], m[_RUN])
+
+        out, back, usual = last - m[_BEFORE_LAST], last - value, m[_USUAL_CHANGE]
+        height = min(abs(out), abs(back))
+        short_pump_run = may_rest_at_zero and value == 0 and 0 < last < 1.2 * m[_HIGHEST]
+        if m[_RUN] == 0 and m[_MOVES] >= 20 and out * back > 0 and not short_pump_run:
+            lone = height > 0.5 * max(abs(out), abs(back))
+            if lone and height > _SPIKE_CHANGES * usual:
+                verdicts[SPIKE, t] = height / usual
+        if value != 0 and last != 0:
+            m[_MOVES] += 1
+            change = abs(back) if m[_MOVES] < 20 else min(abs(back), 4 * usual)
+            m[_USUAL_CHANGE] += (change - usual) / min(m[_MOVES], 500)
+        m[_HIGHEST] = max(m[_HIGHEST], min(value, last))
+        m[_BEFORE_LAST], m[_LAST], m[_RUN_SINCE_S] = last, value, time_s[t]
+        m[_RUN] = m[_RUN_FROZEN] = 0
+        m[_CHANGES] += 1

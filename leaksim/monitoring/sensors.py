@@ -1,0 +1,132 @@
+"""Decide which readings to distrust, and raise sensor and overflow events."""
+
+from dataclasses import asdict, dataclass
+
+import numpy as np
+
+from leaksim.estimators.arrays import Flags, Floats, Integers
+from leaksim.model.channels import METER_ROLES
+from leaksim.model.events import Event
+from leaksim.model.readings import Readings
+from leaksim.model.site import Site
+from leaksim.monitoring import sensor_checks as checks
+from leaksim.monitoring.episodes import Episodes
+from leaksim.monitoring.tank_checks import TANK_MEMORY, check_tank
+from leaksim.monitoring.watch import State
+
+# A flow that changes by this share between two readings has been switched.
+SWITCH_SHARE = 0.3
+_SHORTEST_GAP_S = 1800.0
+
+
+@dataclass(frozen=True)
+class Screening:
+    suspect: Flags
+    """(series, rows): readings in doubt when they arrived."""
+    spoiled_rows: Integers
+    """(rows,): how many rows before each one have just turned out to be unusable too."""
+    spiked: Flags
+    """(series, rows): the reading before this one was a spike."""
+
+
+class SensorScreen:
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._channels = list(site.channels.each())
+        self._checks_tank = bool(site.tanks and site.channels.supply)
+        self._memories = np.zeros((len(self._channels), checks.SENSOR_MEMORY))
+        self._tank_memory = np.zeros(TANK_MEMORY)
+        self._tank_memory[0] = np.nan
+        self._episodes = [Episodes() for _ in self._channels]
+        # The last stamp, the last inflow, and whether the last row was in doubt.
+        self._last = np.array([np.nan, np.nan, 0])
+
+    def update(self, readings: Readings) -> Screening:
+        time_s = np.array(readings.time_s, dtype=float)
+        findings = np.zeros((len(self._channels), checks.FINDINGS, len(readings)))
+        for series, memory, found in zip(readings.series, self._memories, findings, strict=True):
+            # Pumps stop and tanks run empty, but a whole zone never stops drawing water.
+            may_rest = series.role != "supply" and bool(self._site.tanks or series.role != "inflow")
+            # The flows tell a still tank from a stuck sensor better than its own repeats do.
+            most_repeats = 0.25 if series.role == "level" and self._checks_tank else 1.0
+            values = np.array(series.values, dtype=float)
+            checks.check_sensor(time_s, values, may_rest, most_repeats, memory, found)
+        suspect = findings[:, checks.VERDICT] > checks.SOUND
+        spilled_m3 = self._check_tank(readings, time_s, findings) if self._checks_tank else None
+        suspect |= findings[:, checks.VERDICT] > checks.SOUND
+        self._mark_gaps(readings, findings)
+
+        for (role, _), episodes, found in zip(
+            self._channels, self._episodes, findings, strict=True
+        ):
+            episodes.add(time_s, found, spilled_m3 if role == "level" else None)
+        spoiled = findings[:, checks.SPOILED_ROWS].max(axis=0).astype(np.int64)
+        spoiling = np.append(self._last[2] > 0, spoiled > 0)
+        self._last[[0, 2]] = time_s[-1], spoiling[-1]
+        return Screening(suspect, spoiled * ~spoiling[:-1], findings[:, checks.SPIKE] > 0)
+
+    def events(self) -> list[Event]:
+        return [
+            event
+            for (role, channel), episodes in zip(self._channels, self._episodes, strict=True)
+            for event in episodes.events(role, channel.column, self._last[0])
+        ]
+
+    def state(self) -> State:
+        return {
+            "memories": self._memories.copy(),
+            "tank_memory": self._tank_memory.copy(),
+            "last": self._last.copy(),
+            "episodes": [asdict(episodes) for episodes in self._episodes],
+        }
+
+    def restore(self, state: State) -> None:
+        self._memories, self._tank_memory, self._last = (
+            np.array(state[name]) for name in ("memories", "tank_memory", "last")
+        )
+        self._episodes = [
+            Episodes([list(record) for record in saved["records"]], saved["verdict"])
+            for saved in state["episodes"]
+        ]
+
+    def _check_tank(self, readings: Readings, time_s: Floats, findings: Floats) -> Floats:
+        """Add what the balance says of the level and the inflow; return the volumes spilled."""
+        tanks = self._site.tanks
+        first_level = [role for role, _ in self._channels].index("level")
+        meters = findings[:first_level]
+        inflow_m3h = np.append(self._last[1], readings.flow_m3h("inflow"))
+        self._last[1] = inflow_m3h[-1]
+        larger_m3h = np.maximum(np.abs(inflow_m3h[1:]), np.abs(inflow_m3h[:-1]))
+        switched = np.abs(np.diff(inflow_m3h)) > SWITCH_SHARE * larger_m3h
+        inflow_m3 = readings.volume_m3("inflow")
+        inflow_m3[meters[:, checks.VERDICT].any(axis=0)] = np.nan
+        # The balance knows a level spike better than the level's own changes do.
+        findings[first_level : first_level + len(tanks), checks.SPIKE] = 0
+        spilled_m3 = np.zeros(len(readings))
+        check_tank(
+            time_s,
+            readings.storage_m3(tanks),
+            inflow_m3,
+            readings.volume_m3("supply") + readings.volume_m3("export"),
+            switched,
+            float(sum(tank.volume_m3(tank.height_m or np.nan) for tank in tanks)),
+            self._tank_memory,
+            findings[first_level],
+            findings[0],
+            spilled_m3,
+        )
+        return spilled_m3
+
+    def _mark_gaps(self, readings: Readings, findings: Floats) -> None:
+        """When every sensor is missing, that is one gap, filed under the first."""
+        stamps_s = np.append(self._last[0], readings.time_s)
+        unmetered = np.all(
+            [np.isnan(one.volume_m3) for one in readings.series if one.role in METER_ROLES], axis=0
+        )
+        skipped = unmetered & (np.diff(stamps_s) >= _SHORTEST_GAP_S)
+        skipped &= np.isfinite([one.values for one in readings.series]).any(axis=0)
+        skipped &= findings[0, checks.VERDICT] == checks.SOUND
+        findings[0, checks.VERDICT, skipped] = checks.GAP
+        findings[0, checks.SINCE_S, skipped] = stamps_s[:-1][skipped]
+        all_silent = (findings[:, checks.VERDICT] == checks.SILENT).all(axis=0)
+        findings[1:, checks.VERDICT, all_silent] = checks.SOUND
