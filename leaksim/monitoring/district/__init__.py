@@ -1,0 +1,1 @@
+"""Leaks in water that no meter sees delivered, found against the zone's weekly pattern."""

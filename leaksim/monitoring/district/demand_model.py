@@ -1,0 +1,121 @@
+"""Outflow as a state-space model.
+
+    outflow = level + scale · profile + swing · (profile − its minimum) + shape · (eddy + noise)
+
+A leak raises `level` at all hours, at once or through its `growth`. Seasons move `scale`. The
+weather's `swing` lasts about a day and an `eddy` in demand a few hours; `shape` is the size of the
+noise at that hour. Every variance is a learned multiple of the recent roughness of the flow, so
+the model follows a change of season or of logging step within days.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from leaksim.estimators.arrays import Flags, Floats, Integers
+from leaksim.estimators.state_space import Belief, Rows
+from leaksim.model.units import DAY_S, HOUR_S
+
+LEVEL, GROWTH, SCALE, SWING, EDDY = range(5)
+STATES = 5
+LINKS = np.array([(LEVEL, GROWTH), (GROWTH, GROWTH), (SWING, SWING), (EDDY, EDDY)])
+RESTART_GROWTH = 1
+"""The link whose weight of −1 clears the growth."""
+
+_SWING_H, _EDDY_H = 24.0, 3.0
+_HOLIDAY_VARIANCE = 3.0
+# Half a year unseen leaves the scale this uncertain.
+_SEASON_SD, _SEASON_S = 0.3, 180 * DAY_S
+_START_SD = 0.03
+_SMOOTHEST_SHARE = 1e-3
+
+
+class Bins(NamedTuple):
+    """Observed bins, with what was expected of each when it arrived."""
+
+    end_s: Floats
+    span_s: Floats
+    flow_m3h: Floats
+    doubt_m3: Floats
+    week_h: Floats
+    """The bin's middle, in hours from Monday 00:00."""
+    upset: Flags
+    profile_m3h: Floats
+    roughness_m3h: Floats
+    """How far the departure from the profile moved since the bin before."""
+
+    @classmethod
+    def empty(cls) -> Self:
+        return cls(*(np.empty(0, bool if name == "upset" else float) for name in cls._fields))
+
+    @property
+    def size(self) -> int:
+        return len(self.end_s)
+
+    @property
+    def slots(self) -> Integers:
+        return self.week_h.astype(np.int64)
+
+    def part(self, start: int, stop: int | None = None) -> Self:
+        return self._make(column[start:stop] for column in self)
+
+    def followed_by(self, later: Self) -> Self:
+        return self._make(map(np.concatenate, zip(self, later, strict=True)))
+
+
+class Habits(NamedTuple):
+    """What a review learns, for one width of bin."""
+
+    profile_m3h: Floats
+    shape: Floats
+    variances: Floats
+    """Of the observation, then of each state: an hour's worth for the two that never revert."""
+    scale: float
+    roughest_m3h: float
+    """Roughness counts up to this, so that a few wild readings do not blind the watch."""
+
+    @property
+    def mean_m3h(self) -> float:
+        return max(float(np.abs(self.profile_m3h).mean()), 1e-6)
+
+
+def first_belief(mean_m3h: float) -> Belief:
+    """The state where the profile was first learned."""
+    mean, sd = np.zeros((2, STATES))
+    mean[SCALE], sd[SCALE], sd[LEVEL] = 1.0, _START_SD, _START_SD * mean_m3h
+    return Belief.of(mean, np.diag(sd**2))
+
+
+def model_rows(bins: Bins, first: int, habits: Habits, calm_bins: int) -> Rows:
+    """The model of the bins from `first` on. Roughness is averaged over `calm_bins` before each."""
+    shape = habits.shape[bins.slots]
+    unit = _recent_mean(np.minimum(bins.roughness_m3h / shape, habits.roughest_m3h), calm_bins)
+    unit = np.maximum(unit[first:], _SMOOTHEST_SHARE * habits.mean_m3h) ** 2
+    step_s = np.diff(bins.end_s, prepend=bins.end_s[0] - bins.span_s[0])[first:]
+    bins, step_h = bins.part(first), step_s / HOUR_S
+    shape = shape[first:] * np.where(bins.upset, _HOLIDAY_VARIANCE**0.5, 1.0)
+
+    design, process = np.zeros((2, bins.size, STATES))
+    design[:, LEVEL], design[:, SCALE], design[:, EDDY] = 1.0, bins.profile_m3h, shape
+    design[:, SWING] = bins.profile_m3h - habits.profile_m3h.min()
+    weights = np.zeros((bins.size, len(LINKS)))
+    weights[:, 0] = step_h
+    weights[:, 2], weights[:, 3] = np.expm1(-step_h / _SWING_H), np.expm1(-step_h / _EDDY_H)
+
+    variances, relative = habits.variances[1:], unit / habits.mean_m3h**2
+    unseen = np.minimum(np.maximum(step_s - DAY_S, 0) / _SEASON_S, 1)
+    process[:, LEVEL] = variances[LEVEL] * unit * step_h
+    process[:, SCALE] = variances[SCALE] * relative * step_h + _SEASON_SD**2 * unseen
+    process[:, SWING] = variances[SWING] * relative * (1 - (1 + weights[:, 2]) ** 2)
+    process[:, EDDY] = variances[EDDY] * unit * (1 - (1 + weights[:, 3]) ** 2)
+    noise = habits.variances[0] * unit * shape**2 + (bins.doubt_m3 * HOUR_S / bins.span_s) ** 2
+    drive = np.zeros(bins.size)
+    return Rows(bins.flow_m3h, design, noise, LINKS, weights, weights, drive, process)
+
+
+def _recent_mean(values: Floats, count: int) -> Floats:
+    """The mean of the `count` values before each; the earliest share the first such mean."""
+    count = min(count, len(values))
+    totals = np.concatenate([[0.0], np.cumsum(values)])
+    means = (totals[count:] - totals[:-count]) / count
+    return np.concatenate([np.full(count, means[0]), means[:-1]])

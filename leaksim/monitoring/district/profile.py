@@ -1,0 +1,82 @@
+"""The weekly profile of demand and of its noise, as 168 hourly values from Monday 00:00."""
+
+import numpy as np
+
+from leaksim.estimators.arrays import Floats, Integers
+from leaksim.monitoring.district.week import WEEK_H
+
+_HOUR = np.arange(WEEK_H) % 24
+_HOUR_AND_WEEKEND = _HOUR + 24 * (np.arange(WEEK_H) >= 120)
+_HOUR_AND_DAY = np.arange(WEEK_H)
+_HUBER_Z = 1.5
+_TICKS_AN_HOUR = 12
+_TINY = 1e-12
+
+
+def fit_profile(slots: Integers, flow: Floats, weights: Floats, surprise: Floats) -> Floats:
+    """A daily cycle, plus what weekends add to it, plus what each day adds to that.
+
+    Each addition is a ridge estimate whose penalty follows from how far such additions stand out
+    of the noise at that time of day, so two weeks are enough and a weekly habit is still kept.
+    `surprise`, each flow's distance from an earlier guess, gives Huber weights.
+    """
+    hours = _HOUR[slots]
+    typical = 1.25 * _mean(hours, np.abs(surprise), np.ones(len(slots)), 24)[hours] + _TINY
+    weights = weights / np.maximum(1, np.abs(surprise) / (_HUBER_Z * typical))
+    total = np.bincount(slots, weights, WEEK_H) + _TINY
+    squares = np.bincount(slots, weights**2, WEEK_H) + _TINY
+    means = np.bincount(slots, weights * flow, WEEK_H) / total
+    scatter = np.bincount(hours, weights * (flow - means[slots]) ** 2, 24)
+    freedom = np.bincount(_HOUR, np.maximum(total - squares / total, 0))
+    noise = (_blend_hours(scatter) / (_blend_hours(freedom) + _TINY))[_HOUR] * squares
+
+    seen = np.flatnonzero(np.bincount(hours, minlength=24))
+    daily = _mean(_HOUR, means, total, 24)
+    profile = np.interp(_HOUR, seen, daily[seen], period=24)
+    for groups in (_HOUR_AND_WEEKEND, _HOUR_AND_DAY):
+        mass = np.bincount(groups, total)
+        added = np.bincount(groups, total * (means - profile)) / mass
+        known = mass > 1e-6
+        error = np.where(known, np.bincount(groups, noise) / mass**2, 0) + _TINY
+        real = _blend_hours(_blend_hours((known * added**2 - error).reshape(-1, 24))).ravel()
+        real = np.maximum(real, 0.1 * error)
+        profile += (known * added * real / (real + error))[groups]
+    return profile
+
+
+def fit_noise_shape(slots: Integers, squared_errors: Floats, weights: Floats) -> Floats:
+    """Relative standard deviation by hour. Weekends lean on weekdays until they have data."""
+    groups = _HOUR_AND_WEEKEND[slots]
+    sums, mass = (
+        _blend_hours(np.bincount(groups, part, 48).reshape(2, 24))
+        for part in (weights * squared_errors, weights)
+    )
+    overall = sums.sum() / mass.sum() + _TINY
+    by_hour = (sums.sum(0) + 0.1 * overall) / (mass.sum(0) + 0.1)
+    lean = mass.sum() / 60
+    shape = np.sqrt((sums + lean * by_hour) / (mass + lean)).ravel()[_HOUR_AND_WEEKEND]
+    return shape / np.exp(np.log(shape).mean())
+
+
+def mean_over(profile: Floats, middle_h: Floats, span_h: Floats) -> Floats:
+    """The profile over intervals. Short ones follow a smooth curve with the same hourly means."""
+    frequencies = np.fft.rfftfreq(WEEK_H)
+    spectrum = np.fft.rfft(profile) / np.sinc(frequencies) * np.exp(-1j * np.pi * frequencies)
+    spectrum[-1] /= 2
+    curve = np.fft.irfft(spectrum, WEEK_H * _TICKS_AN_HOUR) * _TICKS_AN_HOUR
+    position = middle_h * _TICKS_AN_HOUR
+    tick = position.astype(np.int64)
+    smooth = curve[tick] + (position - tick) * (curve.take(tick + 1, mode="wrap") - curve[tick])
+    return np.where(span_h > 0.6, profile[middle_h.astype(np.int64)], smooth)
+
+
+def _mean(groups: Integers, values: Floats, weights: Floats, count: int) -> Floats:
+    sums = np.bincount(groups, weights * values, count)
+    return sums / (np.bincount(groups, weights, count) + _TINY)
+
+
+_EARLIER, _LATER = np.roll(np.arange(24), 1), np.roll(np.arange(24), -1)
+
+
+def _blend_hours(by_hour: Floats) -> Floats:
+    return 0.5 * by_hour + 0.25 * (by_hour[..., _EARLIER] + by_hour[..., _LATER])

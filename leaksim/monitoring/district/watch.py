@@ -1,0 +1,215 @@
+"""The watch on a zone's outflow: it feeds the two horizons and reviews what they have learned."""
+
+import math
+from copy import deepcopy
+
+import numpy as np
+
+from leaksim.estimators.arrays import Flags, Floats, Integers
+from leaksim.model.events import Z_95, Estimate, Event, Note
+from leaksim.model.readings import Readings
+from leaksim.model.site import Site
+from leaksim.model.units import DAY_S, HOUR_S, WEEK_S
+from leaksim.monitoring.district import bursts
+from leaksim.monitoring.district.demand_model import LEVEL, SCALE, Bins
+from leaksim.monitoring.district.levels import Levels
+from leaksim.monitoring.district.outflow import Binner, Flows, Outflow
+from leaksim.monitoring.district.week import WeekClock
+from leaksim.monitoring.watch import State
+
+FALSE_ALARMS_PER_YEAR = 3.0
+"""The budget of a zone with no supply meter, unless its site file sets another."""
+LEARNING_S = 14 * DAY_S - 2 * HOUR_S
+_USUAL_Z = 4.0
+_HOURLY_COLUMNS = (
+    "outflow_m3h",
+    "expected_outflow_m3h",
+    "new_leak_m3h",
+    "new_leak_m3h_low",
+    "new_leak_m3h_high",
+    "score",
+)
+_REVIEW_S = WEEK_S
+
+
+def alarm_threshold(false_alarms_per_year: float) -> float:
+    """The score to alarm at. On real districts, alarms thin by e for each 5 added to its square."""
+    squared = _USUAL_Z**2 + 5 * math.log(FALSE_ALARMS_PER_YEAR / false_alarms_per_year)
+    return math.sqrt(max(squared, 2.5**2))
+
+
+class DistrictWatch:
+    """Finds leaks in the supply reading or, where there is none, in the zone's net outflow.
+
+    `threshold` replaces the one that follows from the budget. With `alarms` off, it only scores.
+    """
+
+    def __init__(
+        self,
+        site: Site,
+        false_alarms_per_year: float = FALSE_ALARMS_PER_YEAR,
+        alarms: bool = True,
+        threshold: float | None = None,
+    ) -> None:
+        self._site = site
+        self._usual_threshold = threshold or alarm_threshold(false_alarms_per_year)
+        self._threshold = self._usual_threshold if alarms else math.inf
+        self._clock, self._outflow = WeekClock(site), Outflow(site)
+        self._hour_binner, self._burst_binner = Binner(HOUR_S), Binner(bursts.BIN_S)
+        self._levels = Levels(self._threshold, meter_may_step=bool(site.channels.supply))
+        self._bursts = bursts.Bursts()
+        self._reviewed_s: float | None = None
+        self._held = np.array([np.nan] * (len(_HOURLY_COLUMNS) - 1) + [0.0, 0.0])
+        """The latest value of each hourly column, then of the short horizon's score."""
+
+    def update(self, readings: Readings, suspect: Flags) -> dict[str, Floats]:
+        if not len(readings):
+            return {name: np.empty(0) for name in _HOURLY_COLUMNS}
+        flows = self._outflow.of(readings, suspect)
+        hours, hour_rows = self._bins(self._hour_binner, flows)
+        shorts, short_rows = self._bins(self._burst_binner, flows)
+        hourly, short_z = np.full((len(_HOURLY_COLUMNS), hours.size), np.nan), np.zeros(shorts.size)
+        hourly[0], hourly[-1] = hours.flow_m3h, 0.0
+        hour = short = 0
+        while hour < hours.size or short < shorts.size:
+            due = self._hours_until_review(hours.part(hour))
+            hour_stop, short_stop = hours.size, shorts.size
+            if due is not None:
+                hour_stop = hour + due
+                short_stop = int(short_rows.searchsorted(hour_rows[hour_stop - 1], side="right"))
+            self._watch(
+                hours.part(hour, hour_stop),
+                shorts.part(short, short_stop),
+                hourly[:, hour:hour_stop],
+                short_z[short:short_stop],
+            )
+            if due is not None:
+                self._review()
+            hour, short = hour_stop, short_stop
+
+        columns = _held_over(self._held[:-1], hourly, hour_rows, len(readings))
+        short_score = _held_over(self._held[-1:], short_z[None], short_rows, len(readings))[0]
+        self._held = np.append(columns[:, -1], short_score[-1])
+        np.maximum(columns[-1], short_score, out=columns[-1])
+        return dict(zip(_HOURLY_COLUMNS, columns, strict=True))
+
+    def _bins(self, binner: Binner, flows: Flows) -> tuple[Bins, Integers]:
+        binned, rows = binner.close(flows)
+        week_h, upset = self._clock.place(binned.end_s - binned.span_s / 2)
+        return Bins(*binned, week_h, upset, *np.zeros((2, len(rows)))), rows
+
+    def _hours_until_review(self, hours: Bins) -> int | None:
+        """How many of these bins come before the next review, if it falls among them."""
+        if self._reviewed_s is None:
+            spans_s = np.append(self._levels.horizon.bins.span_s, hours.span_s)
+            last = np.cumsum(spans_s).searchsorted(LEARNING_S) - self._levels.horizon.bins.size
+        else:
+            last = hours.end_s.searchsorted(self._reviewed_s + _REVIEW_S)
+        return int(last) + 1 if last < hours.size else None
+
+    def _review(self) -> None:
+        levels, short = self._levels, self._bursts
+        if self._reviewed_s is None:
+            levels.begin()
+            short.horizon.begin(levels.horizon.habits.profile_m3h)
+        else:
+            levels.review(self._reviewed_s)
+        habits = levels.horizon.habits
+        short.review(habits.profile_m3h, habits.scale, self._reviewed_s or 0.0)
+        if math.isinf(self._threshold):
+            short.horizon.fall_caution = np.full(1, math.inf)
+        self._reviewed_s = levels.horizon.now_s
+
+    def _watch(self, hours: Bins, shorts: Bins, hourly: Floats, short_z: Floats) -> None:
+        """Take the bins between two reviews, filling in their columns."""
+        levels, short = self._levels, self._bursts
+        if self._reviewed_s is None:
+            levels.horizon.bins = levels.horizon.bins.followed_by(hours)
+            short.horizon.bins = short.horizon.bins.followed_by(shorts)
+            return
+        short_z[:], steps = short.scan(shorts, self._threshold)
+        done = 0
+        for _, step in steps:
+            stop = int(hours.end_s.searchsorted(step.seen_s, side="right"))
+            self._watch_hours(hours.part(done, stop), hourly[:, done:stop])
+            levels.take_burst(step)
+            done = stop
+        self._watch_hours(hours.part(done), hourly[:, done:])
+
+    def _watch_hours(self, hours: Bins, hourly: Floats) -> None:
+        levels, done = self._levels, 0
+        while done < hours.size:
+            due_s = min(levels.follow_ups_s, default=math.inf)
+            bins = hours.part(done, max(int(hours.end_s.searchsorted(due_s)), done) + 1)
+            trace = levels.horizon.advance(bins, levels.ledger.changes(), self._threshold)
+            taken = levels.horizon.bins.part(-len(trace.scores))
+            leak_m3h, sd_m3h = levels.ledger.flow_m3h(taken.end_s)
+            flow_m3h = trace.means[:, LEVEL] + trace.means[:, SCALE] * taken.profile_m3h
+            hourly[1:, done : done + taken.size] = (
+                flow_m3h - leak_m3h,
+                leak_m3h,
+                leak_m3h - Z_95 * sd_m3h,
+                leak_m3h + Z_95 * sd_m3h,
+                np.sqrt(trace.scores),
+            )
+            done += taken.size
+            if trace.scores[-1] > self._threshold**2:
+                levels.answer_alarm()
+            elif taken.end_s[-1] >= due_s:
+                levels.follow_up()
+
+    def events(self) -> list[Event]:
+        ledger, now_s = self._levels.latest_ledger(), float(self._outflow.last[0])
+        events = [leak.event(now_s) for leak in ledger.past + ledger.leaks]
+        return sorted(events, key=lambda event: event.raised_s or 0.0)
+
+    def estimates(self) -> dict[str, Estimate]:
+        if self._reviewed_s is None:
+            return {}
+        flow_m3h, sd_m3h = self._levels.latest_ledger().flow_m3h(self._outflow.last[:1])
+        return {"new_leak_m3h": Estimate.normal(flow_m3h[0], sd_m3h[0])}
+
+    def notes(self) -> list[Note]:
+        if self._site.channels.supply or self._reviewed_s is not None:
+            return []
+        days = self._levels.horizon.bins.span_s.sum() / DAY_S
+        text = (
+            "With no supply meter, leaks are found against the zone's weekly pattern. Learning it "
+            f"takes 14 days of readings at most an hour apart, and there are {days:.1f} so far, "
+            "so no leak can be raised yet."
+        )
+        return [Note("setup", text)]
+
+    def smallest_daily_leak_m3h(self) -> float | None:
+        if self._reviewed_s is None:
+            return None
+        horizon = self._levels.horizon
+        floor_m3h = horizon.settings.floor_share * horizon.habits.mean_m3h
+        return self._usual_threshold * math.hypot(self._levels.daily_sd_m3h(), floor_m3h)
+
+    def state(self) -> State:
+        return deepcopy(
+            {
+                "last_row": self._outflow.last,
+                "open_hour": self._hour_binner.open,
+                "open_short": self._burst_binner.open,
+                "levels": self._levels.state(),
+                "bursts": self._bursts.state(),
+                "reviewed_s": self._reviewed_s,
+                "held": self._held,
+            }
+        )
+
+    def restore(self, state: State) -> None:
+        state = deepcopy(state)
+        self._outflow.last, self._held = state["last_row"], state["held"]
+        self._hour_binner.open, self._burst_binner.open = state["open_hour"], state["open_short"]
+        self._levels.restore(state["levels"])
+        self._bursts.restore(state["bursts"])
+        self._reviewed_s = state["reviewed_s"]
+
+
+def _held_over(before: Floats, values: Floats, rows: Integers, count: int) -> Floats:
+    """Columns over `count` rows that take each new value at its row, and keep it until the next."""
+    lengths = np.diff(rows, prepend=0, append=count)
+    return np.repeat(np.column_stack([before, values]), lengths, axis=1)
