@@ -38,6 +38,8 @@ def number(value: float | None, decimals: int | None = None) -> str:
 def percent(share: float | None) -> str:
     if share is None or not math.isfinite(share):
         return MISSING
+    if 0.995 <= share < 1:
+        return number(min(100 * share, 99.9), 1) + "%"
     return number(100 * share, min(1, decimals_for(100 * share, 2))) + "%"
 
 

@@ -2,9 +2,11 @@
 
 import io
 import json
+import shutil
 import warnings
 from dataclasses import asdict
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import matplotlib
@@ -68,9 +70,13 @@ def pdf_bytes(document: Document) -> bytes:
         "version": __version__,
         "blocks": blocks,
     }
-    return typst.compile(
-        _TEMPLATE.read_bytes(), font_paths=[_FONTS], sys_inputs={"report": json.dumps(content)}
-    )
+    # Typst takes whole folders, and matplotlib's holds a font of placeholders that would be
+    # chosen before the system's fonts for other scripts.
+    with TemporaryDirectory() as fonts:
+        for name in ("DejaVuSans.ttf", "DejaVuSans-Bold.ttf"):
+            shutil.copyfile(_FONTS / name, Path(fonts, name))
+        data = {"report": json.dumps(content)}
+        return typst.compile(_TEMPLATE.read_bytes(), font_paths=[fonts], sys_inputs=data)
 
 
 def _as_data(block: Block) -> dict[str, Any]:

@@ -40,11 +40,13 @@ def changes(result: Result) -> list[Event]:
 
 
 def _can_tell(result: Result) -> bool:
-    return bool(result.estimates)
+    return bool(result.estimates) and not any(note.topic == "setup" for note in result.notes)
 
 
 def _standing_loss(result: Result, display: Display) -> list[str]:
     """“No new leak” must not be taken for “no loss”."""
+    if not _can_tell(result):
+        return []
     if indicators := result.sections.get("indicators"):
         leakage_m3h = indicators.to_dict().get("night_leakage_m3h")
         sentence = (

@@ -14,7 +14,8 @@ _READINGS = {"instant": "spot value", "mean": "interval mean", "total": "counter
 
 def pages(result: Result) -> list[Block]:
     origin = result.readings.provenance
-    assumptions = [note.text for note in result.notes if note.topic == "assumption"]
+    told = getattr(result.sections.get("indicators"), "notes", ())
+    assumptions = [n.text for n in result.notes if n.topic == "assumption" and n not in told]
     return [
         *section(
             "Data coverage",

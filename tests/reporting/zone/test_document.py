@@ -1,0 +1,63 @@
+import io
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from pypdf import PdfReader
+
+from leaksim.model.events import Estimate, Event, Note
+from leaksim.model.readings import Provenance, Rejection
+from leaksim.reporting.documents import document_of
+from leaksim.reporting.pdf import pdf_bytes
+from leaksim.reporting.zone import balance
+
+START_S = 1_767_225_600.0
+
+
+def leak(day, **fields):
+    onset_s, flow = START_S + day * 86400, Estimate(3.6, 3.4, 3.8)
+    return Event(kind="leak", onset_s=onset_s, raised_s=onset_s + 600, flow_m3h=flow, **fields)
+
+
+def test_the_verdict_is_first_and_the_audit_trail_last(make_result, pdf_pages):
+    notes = [Note("identifiability", "A drop test would settle it.")]
+    result = make_result(events=[leak(3)], notes=notes, units="uk", timezone="Asia/Tokyo")
+    origin = Provenance(
+        2014, 2000, (Rejection("bad quality", 14, ("log.csv:17",)),), {"log.csv": "ab" * 32}
+    )
+    first, *middle, last = pdf_pages(
+        replace(result, readings=replace(result.readings, provenance=origin))
+    )
+    assert "A new leak of 1.00 L/s since 4 Jan 2026 09:00" in first
+    assert "0.14 L/s" in first
+    assert "A drop test would settle it." in " ".join(middle)
+    assert all(fact in last for fact in ("bad quality", "log.csv:17", "ab" * 32, "leaksim 0."))
+
+
+def test_names_stay_text(make_result, pdf_pages):
+    name, column = '#panic("x") *Şişli* $a_b$ Λάρισα', r"$\frac$ <b>&Расход 流量"
+    pages = pdf_pages(make_result(name=name, column=column))
+    assert name in pages[0]
+    assert r"$\frac$ <b>&Расход" in pages[1]
+
+
+def test_ten_years_with_many_events_make_a_small_vector_report(make_result):
+    events = [leak(day, ended_s=START_S + (day + 1) * 86400) for day in range(0, 3600, 6)]
+    content = pdf_bytes(document_of(make_result(rows=350_000, step_s=900, events=events, noise=3)))
+    pages = PdfReader(io.BytesIO(content)).pages
+    assert len(content) < 2_000_000
+    assert len(pages) <= 7
+    assert not any(page.images for page in pages)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_single_row_still_makes_a_report(make_result, pdf_pages):
+    result = replace(make_result(rows=1), estimates={}, smallest_daily_leak_m3h=None)
+    assert "Too little data to tell yet" in pdf_pages(result)[0]
+
+
+def test_a_silent_meter_does_not_pose_as_lost_water(make_result):
+    result = make_result(rows=1201)
+    result.readings.series[1].volume_m3[101:701] = np.nan
+    volume_m3, covered_s = balance.unaccounted(result)
+    assert (volume_m3, covered_s) == pytest.approx((2 * 50, 50 * 3600))
