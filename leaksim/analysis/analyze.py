@@ -1,0 +1,129 @@
+"""The offline analysis of a whole log."""
+
+from dataclasses import replace
+
+from leaksim.analysis import curves, disagreement
+from leaksim.analysis.change_events import change_events, glitch_rows
+from leaksim.analysis.findings import Findings, MethodFit
+from leaksim.analysis.ledger import draw_up_ledger
+from leaksim.analysis.months import monthly_balance
+from leaksim.analysis.readout import identifiability_notes, method_fit
+from leaksim.analysis.regression import Fit
+from leaksim.analysis.screen import Screened, screen_readings
+from leaksim.analysis.search import MOST_CHANGES
+from leaksim.analysis.segmentation import FEWEST_ROWS, segment
+from leaksim.analysis.sensor_events import overflow_events, sensor_events
+from leaksim.analysis.trimming import trim, trimmed_periods
+from leaksim.logs.setup_check import setup_notes
+from leaksim.model.errors import InputError
+from leaksim.model.events import Event, Note
+from leaksim.model.readings import Readings
+from leaksim.model.results import Result
+from leaksim.model.site import Site
+
+_LABELS = {
+    "lasso": "Lasso",
+    "lts": "Least trimmed squares",
+    "ols": "Least squares",
+    "kernel": "Kernel ridge",
+}
+METHODS = tuple(_LABELS)
+
+
+def analyze_readings(
+    readings: Readings, site: Site, method: str | None = None, online: Result | None = None
+) -> Result:
+    """Date and size every change with hindsight, and estimate the calibration and the losses.
+
+    With no `method` all run side by side and least trimmed squares gives the estimates. Events
+    always come from the lasso's segmentation. `online` is the monitor's result, to compare with.
+    """
+    method = method.strip().lower() if method else None
+    if method is not None and method not in METHODS:
+        raise InputError(f"{method!r} is not a method. Use one of {', '.join(METHODS)}.")
+    if len(readings) < FEWEST_ROWS:
+        raise InputError(
+            f"The log has {len(readings)} rows, and the analysis needs at least {FEWEST_ROWS}. "
+            "Give it a longer log."
+        )
+    result = _analyze_balance(readings, site, method)
+    events = sorted(result.events, key=lambda event: event.onset_s)
+    result = replace(result, events=[replace(one, id=i) for i, one in enumerate(events, start=1)])
+    return _beside(result, online) if online else result
+
+
+def _analyze_balance(readings: Readings, site: Site, method: str | None) -> Result:
+    screened = screen_readings(readings, site)
+    found = segment(draw_up_ledger(screened, site), screened, site)
+    wanted = METHODS if method is None else (method,)
+    fits = {"lasso": found.fit, "ols": found.fit.regression.fit()}
+    outliers, patterns = None, []
+    if "lts" in wanted:
+        fits["lts"], outliers = trim(found.fit)
+    fit = fits.get("lts", found.fit)
+    if "kernel" in wanted:
+        patterns = curves.residual_patterns(fit, screened.readings, site.timezone, found.steady)
+        fits["kernel"] = curves.without_pattern(fit, patterns)
+    methods = {name: method_fit(name, _LABELS[name], fits[name], site) for name in wanted}
+    main = methods[method or "lts"]
+    findings = Findings(
+        timezone=site.timezone,
+        methods=list(methods.values()),
+        trimmed=trimmed_periods(fit, screened, site, glitch_rows(fit)),
+        replaced_readings=_spike_counts(screened),
+        outlier_map=outliers,
+        lasso_path=found.path if "lasso" in wanted else None,
+        curves=[curve for pattern in patterns for curve in pattern.curves],
+        months=monthly_balance(fits[main.name], site.timezone),
+    )
+    events, notes = [*sensor_events(readings, screened)], setup_notes(readings, site)
+    if not notes:
+        events += [*change_events(fit, site), *overflow_events(fit, screened)]
+        notes += curves.pattern_notes(fit, patterns)
+    notes += [*identifiability_notes(fit, site), *_segmentation_notes(fit, events)]
+    return Result(
+        site=site,
+        readings=readings,
+        method=method or "all",
+        estimates=main.estimates,
+        events=events,
+        trajectory=main.trajectory,
+        notes=[*notes, *disagreement.estimate_notes(main, findings.methods)],
+        sections={"analysis": findings},
+    )
+
+
+def _spike_counts(screened: Screened) -> dict[str, int]:
+    pairs = zip(screened.readings.series, screened.spikes, strict=True)
+    return {series.column: int(spikes.sum()) for series, spikes in pairs if spikes.any()}
+
+
+def _segmentation_notes(fit: Fit, events: list[Event]) -> list[Note]:
+    texts = []
+    start_s = fit.regression.design.ledger.time_s[0]
+    if any(event.kind == "leak" and event.onset_s == start_s for event in events):
+        texts.append(
+            "A leak dated at the start of the log may be older, so its volume is a lower bound."
+        )
+    if len(fit.changes) >= MOST_CHANGES:
+        texts.append(
+            f"The search stopped at the {MOST_CHANGES} largest changes. Analyse a shorter period "
+            "to see smaller ones."
+        )
+    return [Note("assumption", text) for text in texts]
+
+
+def _beside(result: Result, online: Result) -> Result:
+    """The result with the monitor among its methods, and notes on where the two differ."""
+    findings = result.sections["analysis"]
+    assert isinstance(findings, Findings)
+    ours = MethodFit(result.method, "The analysis", result.estimates, result.trajectory)
+    monitor = MethodFit("online", "The monitor", online.estimates, online.trajectory)
+    notes = [
+        *disagreement.estimate_notes(ours, [monitor]),
+        *disagreement.event_notes(result.events, online.events, result.site.timezone),
+    ]
+    findings = replace(findings, methods=[*findings.methods, monitor])
+    return replace(
+        result, notes=[*result.notes, *notes], sections=result.sections | {"analysis": findings}
+    )

@@ -1,0 +1,120 @@
+"""The balance between consecutive blocks of readings.
+
+The cumulative balance is averaged within each block, and a link is the difference between two
+neighbouring averages. Averaging keeps what every level reading says, and links that share no
+block share no noise, so their covariance is exactly tridiagonal.
+"""
+
+import numpy as np
+
+from leaksim.analysis.ledger import Ledger
+from leaksim.estimators.arrays import Flags, Floats, Integers
+from leaksim.model.units import HOUR_S
+
+_FEWEST_BLOCKS, _MANY_BLOCKS = 200, 3000
+_USUAL_BLOCK_S, _LONGEST_BLOCK_S = 0.5 * HOUR_S, 4 * HOUR_S
+_BLOCKS_BETWEEN_CUTS = 2
+
+
+class Blocks:
+    """Blocks end at each unusable row, and at each row in `cuts`, whose volume is in doubt."""
+
+    def __init__(self, ledger: Ledger, cuts: Flags) -> None:
+        self.points = np.flatnonzero(np.isfinite(ledger.cumulative_m3))
+        stretch = np.cumsum(cuts | ~ledger.usable)[self.points]
+        self._firsts = _block_starts(stretch, _rows_a_block(ledger))
+        self.counts = np.diff(self._firsts, append=len(self.points))
+        last_points = self._firsts + self.counts - 1
+        self._bounds = np.concatenate([[0], self.points[last_points] + 1])
+        rows = np.arange(self._bounds[-1])
+        self._block = np.repeat(np.arange(len(self.counts)), np.diff(self._bounds))
+        # A row's volume is in every reading from its own on: this share of its block's.
+        later_points = last_points[self._block] + 1 - self.points.searchsorted(rows)
+        self._share = later_points / self.counts[self._block]
+        self._links = np.flatnonzero(self._all_sums((~ledger.usable).astype(float)) == 0)
+        self.hours = self.sums(ledger.hours)
+        self.time_s = self.sums(ledger.hours * (ledger.time_s - ledger.hours * HOUR_S / 2))
+        self.time_s /= self.hours
+        self.imbalance_m3 = np.diff(self._means(ledger.cumulative_m3))[self._links]
+
+    def __len__(self) -> int:
+        return len(self._links)
+
+    @property
+    def rows(self) -> Integers:
+        """The row at which each link passes from its first block to its second."""
+        return self._bounds[self._links + 1]
+
+    @property
+    def spans(self) -> Integers:
+        """The first and the last row of readings in each link's second block."""
+        firsts = self._firsts[self._links + 1]
+        return self.points[np.column_stack([firsts, firsts + self.counts[self._links + 1] - 1])]
+
+    def sums(self, volumes: Floats) -> Floats:
+        """What a volume in each row adds to each link."""
+        return self._all_sums(volumes)[self._links]
+
+    def tail_table(self, volumes: Floats) -> Floats:
+        """Running sums from which `tail_sums` reads."""
+        volumes = volumes[: len(self._share)]
+        return np.pad(np.cumsum([volumes * (1 - self._share), volumes * self._share], axis=1),
+                      ((0, 0), (1, 0)))  # fmt: skip
+
+    def tail_sums(self, table: Floats, whole: Floats, starts: Integers) -> Floats:
+        """`sums` of the rows from each start on, one line a start, given the `whole` sums."""
+        starts = np.minimum(starts, len(self._block) - 1)
+        block = self._block[starts]
+        tails = np.where(self._links > block[:, None], whole, 0.0)
+        ends, next_ends = (self._bounds[np.minimum(block + n, len(self.counts))] for n in (1, 2))
+        entering = table[1, ends] - table[1, starts]
+        leaving = table[0, ends] - table[0, starts] + table[1, next_ends] - table[1, ends]
+        for link, part in ((block - 1, entering), (block, leaving)):
+            place = np.minimum(self._links.searchsorted(link), len(self) - 1)
+            kept = self._links[place] == link
+            tails[kept, place[kept]] = part[kept]
+        return tails
+
+    def flow_covariance(self, variance_m6: Floats) -> Floats:
+        """The links' variances, and covariances with the next, from independent errors in rows."""
+        share = self._share
+        own, onward, shared = (
+            self._by_block(variance_m6, weight)
+            for weight in (share**2, (1 - share) ** 2, share * (1 - share))
+        )
+        return self._bands(onward[:-1] + own[1:], shared[1:])
+
+    def level_covariance(self) -> Floats:
+        """As `flow_covariance`, from unit noise on each reading of the cumulative balance."""
+        variance = 1 / self.counts
+        return self._bands(variance[:-1] + variance[1:], -variance[1:])
+
+    def _bands(self, variance: Floats, with_next: Floats) -> Floats:
+        adjoining = np.diff(self._links, append=-1) == 1
+        return np.array([variance[self._links], with_next[self._links] * adjoining])
+
+    def _means(self, values: Floats) -> Floats:
+        return np.add.reduceat(values[self.points], self._firsts) / self.counts
+
+    def _by_block(self, values: Floats, weight: Floats) -> Floats:
+        return np.add.reduceat(values[: len(weight)] * weight, self._bounds[:-1])
+
+    def _all_sums(self, volumes: Floats) -> Floats:
+        onward, own = (self._by_block(volumes, w) for w in (1 - self._share, self._share))
+        return onward[:-1] + own[1:]
+
+
+def _rows_a_block(ledger: Ledger) -> int:
+    span_s = ledger.hours[ledger.usable].sum() * HOUR_S
+    block_s = np.clip(span_s / _MANY_BLOCKS, _USUAL_BLOCK_S, _LONGEST_BLOCK_S)
+    return max(1, round(min(block_s, span_s / _FEWEST_BLOCKS) / span_s * ledger.usable.sum()))
+
+
+def _block_starts(stretch: Integers, usual_size: int) -> Integers:
+    """Split each stretch evenly. One block alone would say nothing of the slope within it."""
+    firsts = np.flatnonzero(np.diff(stretch, prepend=-1))
+    sizes = np.diff(firsts, append=len(stretch))
+    parts = np.maximum(np.round(sizes / usual_size), np.minimum(sizes, _BLOCKS_BETWEEN_CUTS))
+    parts = parts.astype(int)
+    part = np.arange(parts.sum()) - np.repeat(np.cumsum(parts) - parts, parts)
+    return np.repeat(firsts, parts) + part * np.repeat(sizes, parts) // np.repeat(parts, parts)

@@ -1,0 +1,75 @@
+"""The noise of the links between blocks, learned from the log itself."""
+
+import numpy as np
+from scipy.linalg.lapack import dpttrf, dpttrs, dtbtrs
+
+from leaksim.analysis.sequences import robust_sd
+from leaksim.estimators.arrays import Floats
+
+_CLIP_SDS = 4.0
+_FEWEST_WINDOWS = 10
+
+
+class Covariance:
+    """A tridiagonal covariance C = L D Lᵀ, from its diagonal and the band beside it."""
+
+    def __init__(self, bands: Floats) -> None:
+        self._d, self._l, _ = dpttrf(bands[0], bands[1, :-1])
+        self._lower = _unit_bidiagonal(self._l)
+        self._sd = np.sqrt(self._d)
+
+    def whiten(self, lines: Floats) -> Floats:
+        """Each line times (L √D)⁻¹, which makes its noise independent, with variance 1."""
+        solved, _ = dtbtrs(self._lower, np.atleast_2d(lines).T, uplo="L", diag="U")
+        return (solved.T / self._sd).reshape(lines.shape)
+
+    def colour(self, white: Floats) -> Floats:
+        """The inverse of `whiten`."""
+        line = white * self._sd
+        line[1:] += self._l * line[:-1]
+        return line
+
+    def solve(self, line: Floats) -> Floats:
+        return dpttrs(self._d, self._l, line)[0]
+
+    def traces(self, parts: Floats) -> Floats:
+        """tr(C⁻¹ P) for each tridiagonal P. It needs only the same bands of the inverse."""
+        squares = _unit_bidiagonal(-(self._l**2))
+        diagonal = dtbtrs(squares, 1 / self._d[:, None], uplo="L", trans="T", diag="U")[0][:, 0]
+        return parts[:, 0] @ diagonal - 2 * parts[:, 1, :-1] @ (self._l * diagonal[1:])
+
+
+def _unit_bidiagonal(below: Floats) -> Floats:
+    return np.asfortranarray([np.ones(len(below) + 1), np.append(below, 0.0)])
+
+
+def fit_variances(
+    residual_m3: Floats, parts: Floats, known: Floats, start: Floats, rounds: int
+) -> Floats:
+    """The most likely sizes s in C = known + Σ sₖ partsₖ, with wild residuals clipped.
+
+    At the maximum, wᵀPₖw = tr(C⁻¹Pₖ) with w = C⁻¹r; each round scales sₖ by their ratio.
+    """
+    sizes = start.copy()
+    for _ in range(rounds):
+        covariance = Covariance(known + np.tensordot(sizes, parts, 1))
+        white = np.clip(covariance.whiten(residual_m3), -_CLIP_SDS, _CLIP_SDS)
+        w = covariance.solve(covariance.colour(white))
+        seen = parts[:, 0] @ w**2 + 2 * parts[:, 1, :-1] @ (w[:-1] * w[1:])
+        expected = covariance.traces(parts)
+        sizes *= np.divide(seen, expected, out=np.ones(len(sizes)), where=expected > 0)
+    return sizes
+
+
+def excess_variance(white_residual: Floats, white_leak: Floats) -> float:
+    """How much more the apparent loss wanders than the noise model allows, at the worst horizon.
+
+    Neighbouring windows are compared by their median difference, which a few true changes do
+    not move. Each horizon's figure is lowered by its own sampling error.
+    """
+    scores, weights, worst = white_residual * white_leak, white_leak**2, 1.0
+    while len(scores) >= 2 * _FEWEST_WINDOWS:
+        scores, weights = (x[: len(x) // 2 * 2].reshape(-1, 2).sum(1) for x in (scores, weights))
+        contrasts = np.diff(scores / weights) / np.sqrt(1 / weights[:-1] + 1 / weights[1:])
+        worst = max(worst, robust_sd(contrasts) ** 2 / (1 + 4 / np.sqrt(len(contrasts))))
+    return worst

@@ -1,0 +1,101 @@
+"""From a fit to the unknowns over time, and to the volumes that they imply."""
+
+import numpy as np
+import pandas as pd
+
+from leaksim.analysis.findings import MethodFit
+from leaksim.analysis.regression import Fit
+from leaksim.estimators.arrays import Floats
+from leaksim.model.events import Estimate, Note
+from leaksim.model.site import Site
+from leaksim.model.units import HOUR_S
+from leaksim.monitoring.balance import readout
+from leaksim.monitoring.balance.intervals import INTERVAL, Intervals
+
+_TRAJECTORY_POINTS = 1000
+_BIAS_DOUBT = 0.5
+"""The share of the correction for meter noise that may itself be wrong."""
+
+
+def covariance(fit: Fit) -> Floats:
+    """Of the coefficients, with the doubt in the correction for meter noise."""
+    biases = fit.covariance[:, :4] * fit.regression.meter_noise * _BIAS_DOUBT
+    return fit.covariance + biases @ biases.T
+
+
+def physical_coef(fit: Fit) -> Floats:
+    """The coefficients, moved to a background with L_high ≥ L_low where the data allow."""
+    background = readout.within_physics(fit.coef[None, :4], fit.covariance[None, :4, :4])[0]
+    shift = np.linalg.lstsq(fit.covariance[:4, :4], background - fit.coef[:4])[0]
+    return fit.coef + fit.covariance[:, :4] @ shift
+
+
+def unknowns_map(fit: Fit, time_s: Floats) -> Floats:
+    """The matrices that turn the coefficients into the four unknowns at each time."""
+    design = fit.regression.design
+    maps = np.zeros((len(time_s), 4, len(fit.coef)))
+    maps[:, :, :4] = np.eye(4)
+    for place, (change, kind) in enumerate(fit.terms, start=4):
+        progress = change.progress(time_s, design.ledger.time_s)
+        maps[:, :, place] = np.outer(progress, design.directions[kind])
+    return maps
+
+
+def effects_m3(fit: Fit, start: int, stop: int) -> Floats:
+    """What each unknown adds to the imbalance over some rows, for a unit of each coefficient."""
+    design = fit.regression.design
+    ledger = design.ledger
+    regressors = ledger.regressors[:, start:stop].copy()
+    regressors[:2] = -ledger.inflow_m3[start:stop], ledger.supply_m3[start:stop]
+    middles_s = ledger.time_s[start:stop] - ledger.hours[start:stop] * HOUR_S / 2
+    changed = [
+        regressors @ change.progress(middles_s, ledger.time_s) * design.directions[kind]
+        for change, kind in fit.terms
+    ]
+    return np.column_stack([np.diag(regressors.sum(axis=1)), *changed])
+
+
+def linear_estimate(fit: Fit, weights: Floats, offset: float = 0.0) -> Estimate:
+    """The estimate of a weighted sum of the coefficients."""
+    sd = np.sqrt(max(weights @ covariance(fit) @ weights, 0))
+    free, value = Estimate.normal(offset + weights @ fit.coef, sd), weights @ physical_coef(fit)
+    value = float(offset + value)
+    return Estimate(value, min(free.low, value), max(free.high, value))
+
+
+def method_fit(name: str, label: str, fit: Fit, site: Site) -> MethodFit:
+    stamps_s = fit.regression.design.ledger.time_s
+    corners = [row for change in fit.changes for row in (change.start, change.end)]
+    even = np.linspace(0, len(stamps_s) - 1, _TRAJECTORY_POINTS).astype(int)
+    rows = np.concatenate([even, np.add.outer(np.array(corners, int), [-1, 0]).ravel()])
+    time_s = stamps_s[np.unique(rows.clip(0, len(stamps_s) - 1))]
+    maps = unknowns_map(fit, time_s)
+    covariances = maps @ covariance(fit) @ maps.transpose(0, 2, 1)
+    totals = _totals(fit, len(time_s))
+    free, likeliest = (
+        readout.read_bands(maps @ coef, covariances, totals, site)
+        for coef in (fit.coef, physical_coef(fit))
+    )
+    bands = readout.bounded(free, likeliest)
+    columns = {
+        estimate + suffix: values
+        for estimate, band in bands.items()
+        for suffix, values in zip(("", "_low", "_high"), band, strict=True)
+    }
+    estimates = {estimate: Estimate(*band[:, -1].tolist()) for estimate, band in bands.items()}
+    return MethodFit(name, label, estimates, pd.DataFrame({"time_s": time_s} | columns))
+
+
+def identifiability_notes(fit: Fit, site: Site) -> list[Note]:
+    prior = fit.regression.design.prior
+    return readout.identifiability_notes(covariance(fit)[:4, :4], prior, _totals(fit, 1)[0], site)
+
+
+def _totals(fit: Fit, count: int) -> Intervals:
+    """The whole log's running totals, in the form that the monitor's readout takes."""
+    ledger = fit.regression.design.ledger
+    totals = np.zeros(count, INTERVAL)
+    totals["total_h"], totals["total_high_h"] = 1, ledger.duty
+    totals["total_inflow_m3"], totals["total_supply_m3"] = ledger.mean_flows_m3h
+    totals["share_when_high"], totals["share_when_low"] = 1, 0
+    return totals

@@ -1,0 +1,213 @@
+"""The balance as a regression with independent noise, and its fit for a given set of changes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from leaksim.analysis.blocks import Blocks
+from leaksim.analysis.ledger import INFLOW, SUPPLY, Ledger
+from leaksim.analysis.noise import Covariance
+from leaksim.estimators.arrays import Flags, Floats, Integers
+
+Target = Literal["loss", "inflow", "supply"]
+
+STEP_PENALTY = 25.0
+"""The fall in χ² that earns a step its place: five standard deviations."""
+RAMP_PENALTY = 10.0
+"""What a ramp must gain beyond that."""
+_METER_PENALTY = 2.0
+# A leak's flow at high pressure less that at low, as a share of its mean: usual value and spread.
+_USUAL_TILT, _TILT_SD = 0.25, 0.25
+_TILT = 3
+_TARGETS: tuple[Target, ...] = ("loss", "inflow", "supply")
+
+
+@dataclass(frozen=True, order=True)
+class Change:
+    """A shift that grows evenly from row `start` to row `end`, and stays. A step's are equal."""
+
+    start: int
+    end: int
+    target: Target
+    planned: bool = False
+    """A meter swap from the calendar, which is neither moved nor dropped."""
+
+    @property
+    def is_ramp(self) -> bool:
+        return self.end > self.start
+
+    @property
+    def penalty(self) -> float:
+        return STEP_PENALTY + RAMP_PENALTY * self.is_ramp + _METER_PENALTY * (self.target != "loss")
+
+    def progress(self, time_s: Floats, stamps_s: Floats) -> Floats:
+        """The share of the shift reached at each time, given the log's stamps."""
+        start_s, end_s = stamps_s[self.start - 1], stamps_s[self.end - 1]
+        if not self.is_ramp:
+            return (time_s > start_s).astype(float)
+        return np.clip((time_s - start_s) / (end_s - start_s), 0, 1)
+
+
+class Design:
+    """The regressors on the links between blocks, for the four unknowns and for any change."""
+
+    def __init__(
+        self, ledger: Ledger, blocks: Blocks, prior: Floats, targets: Sequence[Target]
+    ) -> None:
+        self.ledger, self.blocks, self.prior, self.targets = ledger, blocks, prior, targets
+        self.base = np.array([blocks.sums(regressor) for regressor in ledger.regressors])
+        duty = ledger.duty
+        tilt = np.array([0, 0, 1 - duty, -duty])
+        leak = np.array([0, 0, 1, 1]) + _USUAL_TILT * tilt
+        self.directions = np.array([leak, *np.eye(4)[[INFLOW, SUPPLY]], tilt])
+        """How each kind of change moves the four unknowns."""
+        self.signatures = self.directions @ self.base
+        self._tables = [blocks.tail_table(line @ ledger.regressors) for line in self.directions]
+        self.flow_m3h = float(ledger.mean_flows_m3h.max())
+
+    def columns(self, kind: int, starts: Integers, ends: Integers) -> Floats:
+        """One line for each step or ramp along the given direction."""
+        whole, stamps_s = self.signatures[kind], self.ledger.time_s
+        lines, ramps = np.empty((len(starts), len(whole))), ends > starts
+        if not ramps.all():
+            lines[~ramps] = self.blocks.tail_sums(self._tables[kind], whole, starts[~ramps])
+        if ramps.any():
+            start_s, end_s = stamps_s[starts[ramps] - 1, None], stamps_s[ends[ramps] - 1, None]
+            lines[ramps] = whole * np.clip((self.blocks.time_s - start_s) / (end_s - start_s), 0, 1)
+        return lines
+
+
+def kind_of(target: Target) -> int:
+    """The target's place among `Design.directions`."""
+    return _TARGETS.index(target)
+
+
+@dataclass(frozen=True)
+class Regression:
+    """A design with its noise."""
+
+    design: Design
+    noise: Covariance
+    response: Floats
+    """The whitened imbalance."""
+    meter_noise: Floats
+    """Each unknown's tr(C⁻¹P), with P the covariance that noise in its own regressor causes.
+
+    A meter's noise is in both the imbalance and the regressor, and lowers their product by this.
+    """
+    kept: Flags | None = None
+    """The links to use, if not all."""
+
+    def whiten(self, lines: Floats) -> Floats:
+        white = self.noise.whiten(lines)
+        return white if self.kept is None else white * self.kept
+
+    def candidates(self, kind: int, starts: Integers, ends: Integers) -> tuple[Floats, Floats]:
+        """Whitened columns, and their products with the response, corrected for meter noise."""
+        lines = self.whiten(self.design.columns(kind, starts, ends))
+        return lines, lines @ self.response + self.noise_credit(kind, (starts + ends) / 2)
+
+    def noise_credit(self, kind: int, rows: Floats | Integers) -> Floats:
+        share_after = 1 - rows / len(self.design.ledger)
+        return (self.design.directions[kind] @ self.meter_noise) * share_after
+
+    def fit(self, changes: Sequence[Change] = ()) -> "Fit":
+        lines = self.whiten(self.design.base)
+        products = lines @ self.response + self.meter_noise
+        return Fit(self, [], lines, lines @ lines.T, products).revised(add=changes)
+
+
+class Fit:
+    """Ridge regression on the four unknowns, the size of each change and the tilt of each leak.
+
+    `terms` names the columns after the first four, by their change and their direction.
+    """
+
+    def __init__(
+        self,
+        regression: Regression,
+        terms: list[tuple[Change, int]],
+        lines: Floats,
+        gram: Floats,
+        products: Floats,
+    ) -> None:
+        self.regression, self.terms = regression, terms
+        self.lines, self.gram, self.products = lines, gram, products
+        self.place = {change: 4 + i for i, (change, kind) in enumerate(terms) if kind != _TILT}
+        self.changes = sorted(self.place)
+        self._solve()
+
+    def _solve(self) -> None:
+        design = self.regression.design
+        tilts = np.array([4 + i for i, term in enumerate(self.terms) if term[1] == _TILT], int)
+        vague = [
+            10 * design.flow_m3h if change.target == "loss" else 1.0 for change, _ in self.terms
+        ]
+        self.precision = np.diag(np.concatenate([np.zeros(4), np.power(vague, -2.0)]))
+        self.precision[:4, :4] = np.linalg.inv(design.prior)
+        # A tilt's prior scales with its leak, which a first pass with no tilt sizes.
+        least_m3h = 1e-4 * design.flow_m3h
+        self.precision[tilts, tilts] = least_m3h**-2
+        if len(tilts):
+            sizes_m3h = np.linalg.solve(self.gram + self.precision, self.products)[tilts - 1]
+            self.precision[tilts, tilts] = 1 / ((_TILT_SD * sizes_m3h) ** 2 + least_m3h**2)
+        self.covariance = np.linalg.inv(self.gram + self.precision)
+        self.coef = np.linalg.solve(self.gram + self.precision, self.products)
+        tilt_cost = -np.log(self.precision[tilts, tilts] * self.covariance[tilts, tilts]).sum()
+        penalties = sum(change.penalty for change in self.changes)
+        self.cost = float(penalties + tilt_cost - self.products @ self.coef)
+        """−2 log likelihood, up to a constant, plus the penalties."""
+
+    def revised(self, drop: Sequence[Change] = (), add: Sequence[Change] = ()) -> "Fit":
+        stay = [i for i, (change, _) in enumerate(self.terms) if change not in drop]
+        terms, old = [self.terms[i] for i in stay], [0, 1, 2, 3] + [4 + i for i in stay]
+        lines, products = [self.lines[old]], [self.products[old]]
+        for change in add:
+            for kind in (kind_of(change.target), _TILT)[: 1 + (change.target == "loss")]:
+                if (change, kind) not in terms:
+                    terms.append((change, kind))
+                    line, product = self.regression.candidates(
+                        kind, np.array([change.start]), np.array([change.end])
+                    )
+                    lines.append(line)
+                    products.append(product)
+        stacked, count = np.concatenate(lines), len(old)
+        gram = np.empty((len(stacked), len(stacked)))
+        gram[:count, :count] = self.gram[np.ix_(old, old)]
+        gram[count:] = stacked[count:] @ stacked.T
+        gram[:, count:] = gram[count:].T
+        return Fit(self.regression, terms, stacked, gram, np.concatenate(products))
+
+    def gains(
+        self, cross: Floats, energy: Floats, products: Floats, instead_of: Change | None = None
+    ) -> Floats:
+        """The fall in χ² from adding each candidate column alone, or in place of a change.
+
+        Candidates come as their products with the fitted columns, themselves and the response.
+        """
+        coef, covariance = self.coef, self.covariance
+        if instead_of is not None:
+            pull = covariance[self.place[instead_of]]
+            variance = pull[self.place[instead_of]]
+            coef = coef - pull * coef[self.place[instead_of]] / variance
+            covariance = covariance - np.outer(pull, pull) / variance
+        unexplained = energy - np.sum(cross @ covariance * cross, axis=1)
+        return (products - cross @ coef) ** 2 / np.maximum(unexplained, 1e-9 * energy + 1e-300)
+
+    def size(self, change: Change) -> float:
+        return float(self.coef[self.place[change]])
+
+    def significance(self, change: Change) -> float:
+        """The rise in χ² if the change were dropped."""
+        place = self.place[change]
+        return float(self.coef[place] ** 2 / self.covariance[place, place])
+
+    @property
+    def white_residual(self) -> Floats:
+        return self.regression.response - self.coef @ self.lines
+
+    @property
+    def residual_m3(self) -> Floats:
+        return self.regression.noise.colour(self.white_residual)

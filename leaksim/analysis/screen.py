@@ -1,0 +1,238 @@
+"""Set bad readings aside with hindsight, before anything is fitted."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from leaksim.analysis import stalls
+from leaksim.analysis.sequences import bridged, covered, resolution, running_median, spans
+from leaksim.analysis.spikes import Spikes, find_jumps, find_spikes, jump_sd, jump_sizes
+from leaksim.estimators.arrays import Flags, Floats
+from leaksim.model.channels import METER_ROLES
+from leaksim.model.readings import Readings, Series
+from leaksim.model.site import Site
+from leaksim.model.units import HOUR_S
+
+_SIGNS = {"inflow": 1.0, "supply": -1.0, "export": -1.0}
+_LONGEST_MEND = 3
+_GROSS_SDS = 6.0
+_EVIDENCE_SDS = 3.0
+
+
+@dataclass(frozen=True)
+class Screened:
+    """Readings with short holes in the flows bridged, and other bad readings made NaN."""
+
+    readings: Readings
+    doubt_m6: Floats
+    """The variance that bridging adds to each row's balance."""
+    switch_m6: Floats
+    """The variance of each row's balance if its flows changed at an unknown moment."""
+    noise_m3: float
+    """The noise of one reading of the cumulative balance."""
+    spikes: list[Flags]
+    """By series, as are `gross_spikes` and `frozen`."""
+    gross_spikes: list[Flags]
+    """The spikes that are beyond doubt."""
+    frozen: list[Flags]
+    overflow: Flags
+    jumps: Flags
+    """Rows in which the balance jumps although no one reading is to blame."""
+
+
+def screen_readings(readings: Readings, site: Site) -> Screened:
+    return _Screen(readings, site).run()
+
+
+def step_hours(time_s: Floats) -> Floats:
+    return np.diff(time_s, prepend=time_s[0]) / HOUR_S
+
+
+def net_inflow_m3(readings: Readings) -> Floats:
+    """Metered inflow less supply and export in each row; NaN where any is unknown."""
+    return sum((_SIGNS[role] * readings.volume_m3(role) for role in METER_ROLES), np.zeros(1))
+
+
+def stored_m3(readings: Readings, site: Site) -> Floats:
+    """Storage at each stamp. A mean level holds half an interval earlier."""
+    stored = readings.storage_m3(site.tanks)
+    if all(level.instant for level in readings.of("level")):
+        return stored
+    return stored + np.nan_to_num(net_inflow_m3(readings)) / 2
+
+
+class _Screen:
+    """Each test works on what the earlier ones left."""
+
+    def __init__(self, readings: Readings, site: Site) -> None:
+        self.raw, self.site, self.time_s = readings, site, readings.time_s
+        self.hours = step_hours(self.time_s)
+        self.meters = [i for i, one in enumerate(readings.series) if one.role in METER_ROLES]
+        self.levels = [i for i, one in enumerate(readings.series) if one.role == "level"]
+        self.series = list(readings.series)
+        self.spikes, self.gross, self.frozen = (
+            [np.zeros(len(readings), bool) for _ in readings.series] for _ in range(3)
+        )
+        self.overflow = np.zeros(len(readings), bool)
+        self.found: dict[int, Spikes] = {}
+        self.doubts_m6: dict[int, Floats] = {}
+        self.usual_m3 = float(np.median(np.abs(np.nan_to_num(readings.volume_m3("supply")))))
+        self.noise_m3 = 1e-3 * self.usual_m3
+
+    @property
+    def readings(self) -> Readings:
+        return replace(self.raw, series=tuple(self.series))
+
+    def run(self) -> Screened:
+        for index in self.meters:
+            self._screen_flow(index)
+        if self.levels:
+            self._screen_levels()
+        self._find_stuck_meters()
+        sizes_m3 = jump_sizes(self._cumulative_m3())
+        sd_m3 = jump_sd(sizes_m3, max(self.noise_m3 / 2, 0.02 * self.usual_m3))
+        for index in self.meters:
+            self._restore_real_peaks(index, sizes_m3, sd_m3)
+        doubt_m6, switch_m6 = sum(self.doubts_m6.values(), np.zeros(1)), self._switch_m6()
+        jumps = find_jumps(jump_sizes(self._cumulative_m3()), sd_m3, doubt_m6 + switch_m6)
+        return Screened(
+            self.readings,
+            doubt_m6,
+            switch_m6,
+            self.noise_m3,
+            self.spikes,
+            self.gross,
+            self.frozen,
+            self.overflow,
+            jumps & ~self.overflow,
+        )
+
+    def _cumulative_m3(self) -> Floats:
+        """Water unaccounted for so far. It stands still where the balance is unknown."""
+        readings = self.readings
+        net_m3 = net_inflow_m3(readings)
+        total_m3 = np.cumsum(np.nan_to_num(net_m3)) - stored_m3(readings, self.site)
+        rises_m3 = np.diff(bridged(total_m3, self.time_s), prepend=np.nan)
+        return np.cumsum(np.where(np.isnan(net_m3 + rises_m3) | self.overflow, 0, rises_m3))
+
+    def _screen_flow(self, index: int) -> None:
+        flow_m3h = self.raw.series[index].values
+        size_m3h = np.abs(running_median(bridged(flow_m3h, self.time_s), 3))
+        scale_m3h = np.maximum(size_m3h, 0.3 * size_m3h.mean() or 1.0)
+        found = self.found[index] = find_spikes(
+            flow_m3h, self.time_s, scale_m3h, resolution(flow_m3h)
+        )
+        self.spikes[index] = found.rows
+        self.frozen[index] = stalls.frozen_flow(np.where(found.rows, np.nan, flow_m3h))
+        self._mend_flow(index)
+
+    def _mend_flow(self, index: int) -> None:
+        """Bridge spikes and short holes by their neighbours, and note the doubt that this adds."""
+        raw, found, frozen = self.raw.series[index], self.found[index], self.frozen[index]
+        bad = self.spikes[index] | np.isnan(raw.values)
+        holes = spans(bad)
+        short = covered(holes[np.diff(holes)[:, 0] <= _LONGEST_MEND], len(bad))
+        flow_m3h = np.where(short, found.expected, np.where(bad, np.nan, raw.values))
+        flow_m3h[frozen] = np.nan
+        volume_m3 = flow_m3h * self.hours
+        changed = bad | frozen
+        stepped = np.abs(found.rise) > _GROSS_SDS * found.sd
+        doubt_m6 = short * (1.5 * found.sd**2 + stepped * found.rise**2 / 4) * self.hours**2
+        if raw.instant:
+            volume_m3[1:] = (flow_m3h[1:] + flow_m3h[:-1]) / 2 * self.hours[1:]
+            changed[1:] |= changed[:-1].copy()
+            doubt_m6 = (doubt_m6 + np.roll(doubt_m6, 1)) / 2
+        volume_m3[self.hours > _LONGEST_MEND * np.median(self.hours)] = np.nan
+        self.doubts_m6[index] = np.nan_to_num(doubt_m6)
+        self.series[index] = replace(
+            raw, values=flow_m3h, volume_m3=np.where(changed, volume_m3, raw.volume_m3)
+        )
+
+    def _restore_real_peaks(self, index: int, sizes_m3: Floats, sd_m3: float) -> None:
+        """Let the balance judge each spike: a short draw or pump run did move water."""
+        spikes, raw, found = self.spikes[index], self.raw.series[index], self.found[index]
+        if not spikes.any():
+            return
+        removed_m3 = np.nan_to_num(raw.volume_m3 - self.series[index].volume_m3)
+        as_read_m3 = sizes_m3 + _SIGNS[raw.role] * jump_sizes(np.cumsum(removed_m3))
+        evidence = (as_read_m3**2 - sizes_m3**2) / sd_m3**2
+        gross = np.abs(raw.values - found.expected) > _GROSS_SDS * found.sd
+        self.gross[index] = spikes & gross & (evidence > _EVIDENCE_SDS**2)
+        self.spikes[index] = spikes & (evidence > -(_EVIDENCE_SDS**2))
+        self._mend_flow(index)
+
+    def _screen_levels(self) -> None:
+        net_m3 = net_inflow_m3(self.readings)
+        filled_m3 = np.cumsum(np.nan_to_num(net_m3))
+        cells_m3 = [
+            tank.volume_m3(self.series[index].values)
+            for tank, index in zip(self.site.tanks, self.levels, strict=True)
+        ]
+        sds_m3 = []
+        for index, cell_m3 in zip(self.levels, cells_m3, strict=True):
+            # With one cell the meters predict the level, which leaves a flatter series to test.
+            tested_m3 = cell_m3 - filled_m3 if len(cells_m3) == 1 else cell_m3
+            least_m3 = resolution(cell_m3) / 3 if _is_rounded(cell_m3) else self.noise_m3
+            found = find_spikes(tested_m3, self.time_s, np.ones(len(cell_m3)), least_m3)
+            self.spikes[index] = found.rows
+            self.gross[index] = found.rows & (
+                np.abs(tested_m3 - found.expected) > _GROSS_SDS * found.sd
+            )
+            self._blank(index, found.rows)
+            cell_m3[found.rows] = np.nan
+            sds_m3.append(found.sd[0])
+        self.noise_m3 = float(np.linalg.norm(sds_m3)) / np.sqrt(1.5)
+        self._find_still_levels(cells_m3, np.nan_to_num(net_m3))
+
+    def _find_still_levels(self, cells_m3: list[Floats], net_m3: Floats) -> None:
+        readings, tanks = self.readings, self.site.tanks
+        inflow_m3, supply_m3 = (np.nan_to_num(readings.volume_m3(r)) for r in ("inflow", "supply"))
+        tops_m3 = [float(tank.volume_m3(tank.height_m)) for tank in tanks if tank.height_m]
+        self.overflow = stalls.brimming(
+            bridged(readings.storage_m3(tanks), self.time_s),
+            net_m3,
+            inflow_m3,
+            sum(tops_m3) if len(tops_m3) == len(tanks) else None,
+            6 * self.noise_m3,
+        )
+        slack_m3 = 0.25 * np.maximum(np.abs(inflow_m3), np.abs(supply_m3))
+        for index, cell_m3 in zip(self.levels, cells_m3, strict=True):
+            digit_m3 = 4 * self.noise_m3 * len(tanks)
+            frozen = stalls.frozen_level(cell_m3, net_m3, slack_m3, digit_m3)
+            self.frozen[index] = frozen & ~self.overflow
+            self._blank(index, self.frozen[index])
+
+    def _blank(self, index: int, rows: Flags) -> None:
+        one = self.series[index]
+        self.series[index] = replace(one, values=np.where(rows, np.nan, one.values))
+
+    def _find_stuck_meters(self) -> None:
+        """A zero is a natural reading, so only the balance can show that it is false."""
+        cumulative_m3 = self._cumulative_m3()
+        for index in self.meters:
+            one = self.series[index]
+            flowing = np.abs(one.volume_m3[np.abs(one.volume_m3) > 0])
+            if len(flowing) == 0 or not np.any(one.values == 0):
+                continue
+            usual_m3 = float(np.median(flowing))
+            # A leak mimics an idle outlet's flow, but nothing mimics an inlet's.
+            excused_m3 = (0.15 if one.role == "inflow" else 0.4) * usual_m3
+            unmetered_m3 = -_SIGNS[one.role] * cumulative_m3 - excused_m3 * np.arange(len(self.raw))
+            stuck = stalls.stuck_at_zero(one.values, unmetered_m3, 8 * self.noise_m3 + usual_m3)
+            if stuck.any():
+                self.frozen[index] = self.frozen[index] | stuck
+                self._mend_flow(index)
+
+    def _switch_m6(self) -> Floats:
+        spot_meters = (self.series[index] for index in self.meters if self.series[index].instant)
+        return sum((self._timing_m6(one) for one in spot_meters), np.zeros(len(self.raw)))
+
+    def _timing_m6(self, one: Series) -> Floats:
+        """A change at a uniformly random moment of the interval has variance (ΔQ Δt)² / 12."""
+        return np.nan_to_num(np.diff(one.values, prepend=np.nan) * self.hours) ** 2 / 12
+
+
+def _is_rounded(values: Floats) -> bool:
+    """Whether readings come back to the same values, as they do on a coarse scale."""
+    known = values[np.isfinite(values)][:5000]
+    return len(np.unique(known)) < len(known) / 2

@@ -1,0 +1,194 @@
+"""Prune a set of changes, date each to the row, and add those that it lacks.
+
+Every move is kept only if it lowers the fit's cost, so the search ends.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from leaksim.analysis.regression import RAMP_PENALTY, STEP_PENALTY, Change, Fit, kind_of
+from leaksim.estimators.arrays import Integers
+
+MOST_CHANGES = 100
+EDGE_ROWS = 6
+"""A change needs this many rows after it, and before it, to differ from one bad reading."""
+_WORTHWHILE = 0.5
+
+
+def prune(fit: Fit) -> Fit:
+    """Drop the weakest change until all that remain earn their penalty."""
+    while free := [change for change in fit.changes if not change.planned]:
+        weakest = min(free, key=lambda change: fit.significance(change) - change.penalty)
+        if fit.significance(weakest) >= weakest.penalty:
+            break
+        fit = fit.revised(drop=[weakest])
+    return fit
+
+
+def refine(fit: Fit, settled: set[Change]) -> Fit:
+    """The best fit that local moves reach. Changes in `settled` are taken as already placed."""
+    fit = _settle(prune(fit), settled)
+    while len(fit.changes) < MOST_CHANGES:
+        for addition in _additions(fit):
+            grown = _settle(addition, set(fit.changes) - _near_new(addition, fit))
+            if grown.cost < fit.cost - _WORTHWHILE:
+                fit = grown
+                break
+        else:
+            break
+    return fit
+
+
+def _near_new(fit: Fit, before: Fit) -> set[Change]:
+    """The changes that are new since `before`, or that adjoin a new or a dropped one."""
+    both = sorted({*fit.changes, *before.changes})
+    differ = [i for i, one in enumerate(both) if (one in fit.place) != (one in before.place)]
+    return {one for i in differ for one in both[max(i - 1, 0) : i + 2]}
+
+
+def _settle(fit: Fit, settled: set[Change]) -> Fit:
+    """Try every move on each unsettled change, until none helps."""
+    settled = set(settled)
+    while waiting := [one for one in fit.changes if one not in settled and not one.planned]:
+        change = max(waiting, key=fit.significance)
+        settled.add(change)
+        for trial in _moves(fit, change):
+            trial = min(trial, prune(trial), key=lambda one: one.cost)
+            if trial.cost < fit.cost - _WORTHWHILE:
+                if trial.cost < fit.cost - STEP_PENALTY / 5:
+                    settled -= _near_new(trial, fit)
+                fit = trial
+                break
+    return fit
+
+
+def _moves(fit: Fit, change: Change) -> Iterator[Fit]:
+    """Other accounts of one change, the cheapest to try first."""
+    yield _placed(fit, change)
+    for target in fit.regression.design.targets:
+        if target != change.target:
+            other = replace(change, target=target)
+            swapped = fit.revised([change], [other])
+            if swapped.cost < fit.cost + fit.significance(change) / 10 + STEP_PENALTY:
+                yield _placed(swapped, other)
+    for pair in pairwise(fit.changes):
+        if change in pair and not (pair[0].planned or pair[1].planned):
+            yield from _merges(fit, *pair)
+    if change.is_ramp:
+        third = (change.end - change.start) // 3
+        steps = [
+            replace(change, start=r, end=r) for r in (change.start + third, change.end - third)
+        ]
+        yield _placed(fit.revised([change], steps), *steps, *steps)
+    else:
+        yield _placed(fit, change, widen=True)
+
+
+def _merges(fit: Fit, first: Change, second: Change) -> Iterator[Fit]:
+    """One change in place of two neighbours."""
+    start, end = first.start, max(first.end, second.end)
+    middle, half = (start + end) // 2, (end - start) // 2
+    wide = _within(fit, np.array([[start - half, end + half]]))[0].tolist()
+    places = [(first.start, first.end), (second.start, second.end), (middle, middle), wide]
+    merged = [
+        Change(*place, target) for place in places for target in fit.regression.design.targets
+    ]
+    without = fit.revised([first, second])
+    best = max(merged, key=lambda one: _gains(without, one, np.array([[one.start, one.end]]))[0])
+    trial = without.revised(add=[best])
+    if trial.cost < fit.cost + (without.cost - fit.cost) / 3 + STEP_PENALTY:
+        yield _placed(trial, best)
+
+
+def _within(fit: Fit, places: Integers) -> Integers:
+    """Rows of start and end, moved inside the log. A ramp may run to either end of it."""
+    rows = fit.regression.design.blocks.rows
+    first, last = rows[0] + EDGE_ROWS, rows[-1] - EDGE_ROWS
+    starts, ends = places.T
+    ramps = ends > starts
+    starts = np.clip(starts, np.where(ramps, 1, first), last)
+    ends = np.clip(ends, first, len(fit.regression.design.ledger))
+    return np.column_stack([starts, np.where(ramps, np.maximum(starts, ends), starts)])
+
+
+def _gains(fit: Fit, change: Change, places: Integers) -> np.ndarray:
+    """What each place would gain for this change, net of a ramp's penalty."""
+    starts, ends = places.T
+    lines, products = fit.regression.candidates(kind_of(change.target), starts, ends)
+    energy = np.einsum("ij,ij->i", lines, lines)
+    instead_of = change if change in fit.place else None
+    gains = fit.gains(lines @ fit.lines.T, energy, products, instead_of)
+    return gains - RAMP_PENALTY * (ends > starts)
+
+
+def _placed(fit: Fit, *changes: Change, widen: bool = False) -> Fit:
+    """Move each change in turn to its best rows. With `widen`, a step may become a ramp."""
+    moved: dict[Change, Change] = {}
+    for original in changes:
+        change = moved.get(original, original)
+        if change in fit.place:
+            start, end = _best_place(fit, change, widen)
+            moved[original] = replace(change, start=start, end=end)
+            if moved[original] != change:
+                fit = fit.revised([change], [moved[original]])
+    return fit
+
+
+def _best_place(fit: Fit, change: Change, widen: bool) -> tuple[int, int]:
+    """A pattern search with strides from one row to the whole log, narrowing as it closes in."""
+    place, reach = np.array([change.start, change.end]), len(fit.regression.design.ledger) / 2
+    for _ in range(12):
+        strides = np.unique(np.geomspace(1, reach, 7).round().astype(int))
+        if place[1] > place[0]:
+            strides, shifts = strides[strides * 100 >= reach], [(1, 1), (-1, 1), (1, 0), (0, 1)]
+            steps = [place, [place.sum() // 2] * 2]
+        else:
+            shifts, steps = [(-1, 1)] if widen else [(1, 1)], [place]
+        offsets = np.multiply.outer(np.concatenate([strides, -strides]), shifts).reshape(-1, 2)
+        places = _within(fit, np.concatenate([steps, place + offsets]))
+        gains = _gains(fit, change, places)
+        best = int(gains.argmax())
+        if gains[best] > gains[0] + 0.05:
+            reach = max(4 * np.abs(places[best] - place).max(), 4)
+            place = places[best]
+        elif reach > 8 and not (widen and place[0] == place[1]):
+            reach = max(reach / 30, 8)
+        else:
+            break
+    return int(place[0]), int(place[1])
+
+
+def _additions(fit: Fit) -> Iterator[Fit]:
+    """The fit with the most promising new step, then with the most promising pair of steps.
+
+    Both scans cut the whitened signature at the onset, which ignores a short transient.
+    """
+    regression, design = fit.regression, fit.regression.design
+    rows = _within(fit, np.column_stack([design.blocks.rows] * 2))[:, 0].tolist()
+    whites = regression.whiten(design.signatures[[kind_of(one) for one in design.targets]])
+    steps, pulses = [], []
+    for target, white in zip(design.targets, whites, strict=True):
+        energy, cross = _suffix_sums(white**2), _suffix_sums(white * fit.lines).T
+        products = _suffix_sums(white * regression.response)
+        products += regression.noise_credit(kind_of(target), design.blocks.rows)
+        gains = fit.gains(cross, energy, products)
+        best = int(gains.argmax())
+        steps.append((gains[best], [Change(rows[best], rows[best], target)]))
+        scores = products - cross @ fit.coef
+        for width in 2 ** np.arange(1, int(np.log2(len(rows) / 2))):
+            energies = energy[:-width] - energy[width:] + 1e-9 * energy[0] + 1e-300
+            gains = (scores[:-width] - scores[width:]) ** 2 / energies
+            best = int(gains.argmax())
+            pair = [Change(rows[link], rows[link], target) for link in (best, best + width)]
+            pulses.append((gains[best], pair))
+    for found, needed in ((steps, 0.6 * STEP_PENALTY), (pulses, 1.4 * STEP_PENALTY)):
+        gain, changes = max(found, default=(0.0, []))
+        if gain > needed:
+            yield _placed(fit.revised(add=changes), *changes)
+
+
+def _suffix_sums(lines: np.ndarray) -> np.ndarray:
+    return np.cumsum(lines[..., ::-1], axis=-1)[..., ::-1]

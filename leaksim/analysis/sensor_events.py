@@ -1,0 +1,61 @@
+"""Events for what the screen found: faulty sensors, gaps and overflow."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from leaksim.analysis.readout import effects_m3
+from leaksim.analysis.regression import Fit
+from leaksim.analysis.screen import Screened, step_hours
+from leaksim.analysis.sequences import bridged, covered, episodes, running_median, spans
+from leaksim.estimators.arrays import Flags, Floats, Integers
+from leaksim.model.events import Event
+from leaksim.model.readings import Readings
+from leaksim.model.units import DAY_S, HOUR_S
+
+_FEWEST_SILENT_ROWS, _FEWEST_SPIKES = 6, 3
+_SAME_OVERFLOW_S = 6 * HOUR_S
+
+
+def sensor_events(raw: Readings, screened: Screened) -> Iterator[Event]:
+    time_s, hours = raw.time_s, step_hours(raw.time_s)
+    for row in np.flatnonzero(hours > _FEWEST_SILENT_ROWS * running_median(hours, 5)):
+        onset_s, ended_s = time_s[row - 1 : row + 1].tolist()
+        yield Event(kind="sensor", fault="gap", onset_s=onset_s, ended_s=ended_s)
+    for series, frozen, spikes in zip(
+        raw.series, screened.frozen, screened.gross_spikes, strict=True
+    ):
+        fault = Event(kind="sensor", onset_s=0, channel=series.role, column=series.column)
+        for rows in episodes(np.flatnonzero(frozen), time_s, _relapse_s(hours)):
+            yield _during(replace(fault, fault="frozen"), rows, time_s)
+        for rows in episodes(np.flatnonzero(_silent(series.values)), time_s, _relapse_s(hours)):
+            yield _during(replace(fault, fault="silent"), rows, time_s)
+        for rows in episodes(np.flatnonzero(spikes), time_s, DAY_S):
+            if len(rows) >= _FEWEST_SPIKES:
+                yield _during(replace(fault, fault="spiking"), rows, time_s)
+
+
+def overflow_events(fit: Fit, screened: Screened) -> Iterator[Event]:
+    """The spill is the imbalance while the tank brims, less the loss and the meters' error."""
+    ledger = fit.regression.design.ledger
+    cumulative_m3 = bridged(ledger.cumulative_m3, ledger.time_s)
+    for rows in episodes(np.flatnonzero(screened.overflow), ledger.time_s, _SAME_OVERFLOW_S):
+        start, stop = max(int(rows[0]), 1), int(rows[-1]) + 1
+        explained_m3 = effects_m3(fit, start, stop).sum(axis=0) @ fit.coef
+        spill_m3 = max(float(cumulative_m3[stop - 1] - cumulative_m3[start - 1] - explained_m3), 0)
+        yield _during(Event(kind="overflow", onset_s=0, volume_m3=spill_m3), rows, ledger.time_s)
+
+
+def _relapse_s(hours: Floats) -> float:
+    return max(HOUR_S, 3 * float(np.median(hours)) * HOUR_S)
+
+
+def _silent(values: Floats) -> Flags:
+    holes = spans(np.isnan(values))
+    return covered(holes[np.diff(holes)[:, 0] >= _FEWEST_SILENT_ROWS], len(values))
+
+
+def _during(event: Event, rows: Integers, time_s: Floats) -> Event:
+    ended_s = float(time_s[rows[-1]]) if rows[-1] < len(time_s) - 1 else None
+    return replace(event, onset_s=float(time_s[max(rows[0] - 1, 0)]), ended_s=ended_s)

@@ -1,0 +1,90 @@
+"""Single bad readings, and sudden jumps in the cumulative balance."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from leaksim.analysis.sequences import outside, robust_sd, running_median, windows
+from leaksim.estimators.arrays import Flags, Floats
+
+_SPIKE_SDS = 3.5
+_JUMP_SDS = 5.0
+JUMP_REACH = 3
+"""Readings averaged on each side of a jump."""
+
+
+@dataclass(frozen=True)
+class Spikes:
+    rows: Flags
+    expected: Floats
+    """Each reading as its nearest good neighbours predict it."""
+    sd: Floats
+    """The usual error of that prediction."""
+    rise: Floats
+    """The later neighbour less the earlier one."""
+
+
+def find_spikes(values: Floats, time_s: Floats, scale: Floats, least_sd: float) -> Spikes:
+    """Readings far outside the range of their good neighbours, so that steps are not spikes.
+
+    Noise is taken as proportional to `scale`, and measured where that is above its minimum.
+    """
+    known = np.flatnonzero(np.isfinite(values))
+    spiking = np.zeros(len(values), bool)
+    if len(known) < 5:
+        return Spikes(spiking, values, np.full(len(values), least_sd), np.zeros(len(values)))
+    measured = scale > scale.min() if np.ptp(scale) > 0 else np.ones(len(values), bool)
+
+    def sd_of(deviations: Floats, rows: Flags) -> Floats:
+        return np.maximum(robust_sd((deviations / scale)[rows & measured]) * scale, least_sd)
+
+    step_sd = sd_of(np.diff(values, prepend=np.nan), ~spiking)
+    off_median = np.abs(values[known] - running_median(values[known], 2))
+    spiking[known] = off_median > 2 * step_sd[known]
+    for _ in range(2):
+        before, after, expected = _neighbours(values, time_s, np.isfinite(values) & ~spiking)
+        sd = sd_of(values - expected, ~spiking)
+        spiking = np.abs(outside(values, before, after)) > _SPIKE_SDS * sd
+    before, after, expected = _neighbours(values, time_s, np.isfinite(values) & ~spiking)
+    return Spikes(spiking, expected, sd, after - before)
+
+
+def _neighbours(values: Floats, time_s: Floats, good: Flags) -> tuple[Floats, Floats, Floats]:
+    """The good readings before and after each row, and the line between them at that row."""
+    rows = np.flatnonzero(good) if good.sum() > 1 else np.flatnonzero(np.isfinite(values))
+    count = np.cumsum(np.bincount(rows, minlength=len(values)))
+    earlier, later = np.concatenate([[0], count[:-1]]) - 1, count
+    # At either end the one neighbour stands for both.
+    earlier = np.where(earlier < 0, later, earlier)
+    later = np.where(later == len(rows), earlier, later)
+    first, last = rows[earlier], rows[later]
+    share = (time_s - time_s[first]) / np.where(last > first, time_s[last] - time_s[first], 1)
+    before, after = values[first], values[last]
+    return before, after, before + share * (after - before)
+
+
+def jump_sizes(cumulative_m3: Floats) -> Floats:
+    """How much each row adds to the cumulative balance, beyond the slope on either side of it.
+
+    A change of slope, which is what a leak makes, gives nothing.
+    """
+    near = windows(cumulative_m3, JUMP_REACH)
+    rise = (near[:, JUMP_REACH:-1].sum(axis=1) - near[:, :JUMP_REACH].sum(axis=1)) / JUMP_REACH
+    around = windows(rise, 2 * JUMP_REACH)
+    before, after = (
+        np.sort(side, axis=1)[:, 1] for side in (around[:, :JUMP_REACH], around[:, -JUMP_REACH:])
+    )
+    return outside(rise, before, after)
+
+
+def jump_sd(sizes_m3: Floats, least_m3: float) -> float:
+    """The spread of `jump_sizes`, many of which are exactly zero."""
+    return max(float(np.quantile(np.abs(sizes_m3), 0.85)) / 1.1, least_m3)
+
+
+def find_jumps(sizes_m3: Floats, sd_m3: float, doubt_m6: Floats) -> Flags:
+    """The rows around each jump too large for the noise and for the rows' own known doubt."""
+    limit_m3 = _JUMP_SDS * np.sqrt(sd_m3**2 + windows(doubt_m6, JUMP_REACH).sum(axis=1) / 4)
+    size_m3 = np.abs(sizes_m3)
+    peaks = (size_m3 > limit_m3) & (size_m3 >= 0.6 * windows(size_m3, JUMP_REACH).max(axis=1))
+    return np.convolve(peaks, np.ones(3), "same") > 0

@@ -1,0 +1,76 @@
+"""Readings that stop moving: frozen sensors, meters stuck at zero and brimming tanks."""
+
+import numpy as np
+
+from leaksim.analysis.sequences import covered, spans
+from leaksim.estimators.arrays import Flags, Floats, Integers
+
+_CHANCE_OF_RUN = 1e-7
+
+
+def _repeats(values: Floats) -> tuple[Integers, Integers]:
+    """The span of each run of one value, passing over NaN, and its number of readings."""
+    known = np.flatnonzero(np.isfinite(values))
+    firsts = np.flatnonzero(np.diff(values[known], prepend=np.nan) != 0)
+    counts = np.diff(firsts, append=len(known))
+    return np.column_stack([known[firsts], known[firsts + counts - 1] + 1]), counts
+
+
+def _improbable(counts: Integers) -> Flags:
+    """Runs too long for a sensor that repeats itself as often as this one does."""
+    if len(counts) == 0:
+        return np.zeros(0, bool)
+    repeat_chance = (np.sum(counts > 1) + 1) / (len(counts) + 1)
+    unlikely = (counts - 1) * np.log(repeat_chance) < np.log(_CHANCE_OF_RUN)
+    # Rounded readings repeat most where the signal is flat, so their runs have a long tail.
+    return unlikely & (counts > 2 * np.quantile(counts, 0.95) ** 2)
+
+
+def frozen_flow(flow_m3h: Floats) -> Flags:
+    runs, counts = _repeats(flow_m3h)
+    flowing = flow_m3h[runs[:, 0]] != 0
+    return covered(runs[flowing][_improbable(counts[flowing])], len(flow_m3h))
+
+
+def frozen_level(stored_m3: Floats, net_m3: Floats, slack_m3: Floats, digit_m3: float) -> Flags:
+    """Runs of one level that chance cannot explain, or in which the meters say it must move.
+
+    `slack_m3` is how much of each row's net inflow a loss or a meter error could account for.
+    """
+    runs, counts = _repeats(stored_m3)
+    moved_m3, excused_m3 = (
+        np.diff(np.cumsum(volume_m3)[runs - [0, 1]])[:, 0] for volume_m3 in (net_m3, slack_m3)
+    )
+    contradicted = (counts > 3) & (np.abs(moved_m3) > excused_m3 + 5 * digit_m3)
+    seldom_repeats = np.mean(counts > 1) < 0.2 if len(counts) else False
+    return covered(runs[contradicted | _improbable(counts) & seldom_repeats], len(stored_m3))
+
+
+def stuck_at_zero(flow_m3h: Floats, unmetered_m3: Floats, limit_m3: float) -> Flags:
+    """Zero readings during which the cumulative `unmetered_m3` rises by more than the limit."""
+    stuck = np.zeros(len(flow_m3h), bool)
+    runs = spans(flow_m3h == 0)
+    for start, stop in runs[np.diff(runs)[:, 0] > 2]:
+        passed_m3 = unmetered_m3[start:stop]
+        beyond = passed_m3 - np.minimum.accumulate(passed_m3) > limit_m3
+        if beyond.any():
+            stuck[start + passed_m3[: beyond.argmax()].argmin() : stop] = True
+    return stuck
+
+
+def brimming(
+    stored_m3: Floats, net_m3: Floats, inflow_m3: Floats, full_m3: float | None, band_m3: float
+) -> Flags:
+    """Rows in which the tank stays full while far more enters than the meters see leave.
+
+    Without a known `full_m3`, the top is the highest level that the tank holds.
+    """
+    full = stored_m3 > (np.quantile(stored_m3, 0.995) if full_m3 is None else full_m3) - band_m3
+    if full_m3 is None and full.mean() > 0.6:
+        return np.zeros(len(full), bool)
+    runs = spans(full)
+    surplus_m3, entered_m3 = (
+        np.diff(np.cumsum(volume_m3)[runs - [0, 1]])[:, 0] for volume_m3 in (net_m3, inflow_m3)
+    )
+    spilling = runs[surplus_m3 > np.maximum(3 * band_m3, 0.2 * entered_m3)]
+    return covered(np.minimum(spilling + [0, 1], len(full)), len(full))
