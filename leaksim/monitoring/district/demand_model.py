@@ -99,12 +99,14 @@ def model_rows(bins: Bins, first: int, habits: Habits, calm_bins: int) -> Rows:
     design[:, LEVEL], design[:, SCALE], design[:, EDDY] = 1.0, bins.profile_m3h, shape
     design[:, SWING] = bins.profile_m3h - habits.profile_m3h.min()
     weights = np.zeros((bins.size, len(LINKS)))
-    weights[:, 0] = step_h
+    weights[:, 0] = np.minimum(step_h, 24.0)
     weights[:, 2], weights[:, 3] = np.expm1(-step_h / _SWING_H), np.expm1(-step_h / _EDDY_H)
 
     variances, relative = habits.variances[1:], unit / habits.mean_m3h**2
     unseen = np.minimum(np.maximum(step_s - DAY_S, 0) / _SEASON_S, 1)
-    process[:, LEVEL] = variances[LEVEL] * unit * step_h
+    process[:, LEVEL] = (
+        variances[LEVEL] * unit * step_h + (_SEASON_SD / 3 * habits.mean_m3h) ** 2 * unseen
+    )
     process[:, SCALE] = variances[SCALE] * relative * step_h + _SEASON_SD**2 * unseen
     process[:, SWING] = variances[SWING] * relative * (1 - (1 + weights[:, 2]) ** 2)
     process[:, EDDY] = variances[EDDY] * unit * (1 - (1 + weights[:, 3]) ** 2)

@@ -39,6 +39,8 @@ _LEARNING_CLIP_Z = 3.0
 _ROUGHEST = 5.0
 _FIRST_ROUNDS = 6
 OVER = 1.0
+SLOW = 3
+TOP = 1.35
 DRAW = 3.5
 QQ = 0.9
 _RECORD_DAYS = 120
@@ -179,7 +181,7 @@ class Horizon:
     def _drawn(self, replay: Replay) -> Flags:
         """Bins far above the slow states: one-off draws, which are no part of the steady noise."""
         rows, means = replay.rows, replay.trace.means
-        slow_m3h = np.einsum("ij,ij->i", rows.design[:, :EDDY], means[:, :EDDY])
+        slow_m3h = np.einsum("ij,ij->i", rows.design[:, :SLOW], means[:, :SLOW])
         excess = (rows.observed - slow_m3h) / np.sqrt(rows.noise)
         low, middle = np.quantile(excess[-2 * self.settings.memory_bins :], [0.16, 0.5])
         return excess > middle + DRAW * (middle - low)
@@ -204,7 +206,8 @@ class Horizon:
             )
             peaks[:, level] = np.sqrt(np.maximum.reduceat(trace.scores[first:], days))
         self._peaks = np.concatenate([self._peaks, peaks])[-_RECORD_DAYS:]
-        seen = np.quantile(self._peaks, QQ, axis=0) / self.settings.usual_peak_z
+        often, seldom = np.quantile(self._peaks, [QQ, 0.98], axis=0)
+        seen = np.maximum(often, seldom / TOP) / self.settings.usual_peak_z
         seen = np.pad(seen, (0, len(self._spreads) - levels), mode="edge")
         self._spreads = np.maximum(self.settings.spreads, seen[:, None])
 

@@ -12,7 +12,7 @@ from leaksim.monitoring.district.changes import Change
 from leaksim.monitoring.district.demand_model import GROWTH, LEVEL, SCALE
 from leaksim.monitoring.district.horizon import Horizon, Replay, Settings
 from leaksim.monitoring.district.ledger import Ledger
-from leaksim.monitoring.district.profile import fit_profile
+from leaksim.monitoring.district.profile import aligned, draw_weights, fit_noise_shape, fit_profile
 from leaksim.monitoring.watch import State
 
 _OFF = 1e6
@@ -55,7 +55,9 @@ class Levels:
         medians = np.zeros(24)
         for hour in np.unique(slots % 24):
             medians[hour] = np.median(flow_m3h[slots % 24 == hour])
-        columns = (slots, flow_m3h, weights, flow_m3h - medians[slots % 24])
+        surprise_m3h = flow_m3h - medians[slots % 24]
+        shape = fit_noise_shape(slots, np.minimum(surprise_m3h, 0) ** 2, weights)
+        columns = (slots, flow_m3h, weights * draw_weights(surprise_m3h / shape[slots]))
         expected_m3h = np.empty(bins.size)
         for day in np.array_split(np.arange(bins.size), 14):
             others = (np.delete(column, day) for column in columns)
@@ -82,12 +84,14 @@ class Levels:
     def _refit_profile(self, replay: Replay) -> None:
         bins, habits, means = self.horizon.bins, self.horizon.habits, replay.trace.means
         demand_m3h = (bins.flow_m3h - means[:, LEVEL]) / np.maximum(means[:, SCALE], 0.2)
-        fresh = fit_profile(bins.slots, demand_m3h, self._weights(), demand_m3h - bins.profile_m3h)
+        weights = self._weights() * draw_weights(
+            (demand_m3h - bins.profile_m3h) / habits.shape[bins.slots]
+        )
+        fresh = fit_profile(bins.slots, demand_m3h, weights)
         # Only the form is learned. Height and size stay put, so no leak can seep into the profile.
-        basis = np.column_stack([np.ones(len(fresh)), fresh])
-        fit = np.linalg.lstsq(basis / habits.shape[:, None], habits.profile_m3h / habits.shape)[0]
         self.horizon.habits = habits._replace(
-            profile_m3h=basis @ fit, scale=float(means[-1, SCALE])
+            profile_m3h=aligned(fresh, habits.profile_m3h, habits.shape),
+            scale=float(means[-1, SCALE]),
         )
 
     def take_burst(self, step: Change) -> None:

@@ -8,21 +8,26 @@ from leaksim.monitoring.district.week import WEEK_H
 _HOUR = np.arange(WEEK_H) % 24
 _HOUR_AND_WEEKEND = _HOUR + 24 * (np.arange(WEEK_H) >= 120)
 _HOUR_AND_DAY = np.arange(WEEK_H)
-_HUBER_Z = 1.5
+_HUBER_Z = 2.0
+CAU = 2.5
 _TICKS_AN_HOUR = 12
 _TINY = 1e-12
 
 
-def fit_profile(slots: Integers, flow: Floats, weights: Floats, surprise: Floats) -> Floats:
+def draw_weights(surprise: Floats) -> Floats:
+    """Robust weights for errors of one size. Draws only add, so the low side sets the scale."""
+    low, middle = np.quantile(surprise, [0.16, 0.5])
+    z = (surprise - middle) / (middle - low + _TINY)
+    return np.where(z > 0, 1 / (1 + (z / CAU) ** 2), 1 / np.maximum(1, -z / _HUBER_Z))
+
+
+def fit_profile(slots: Integers, flow: Floats, weights: Floats) -> Floats:
     """A daily cycle, plus what weekends add to it, plus what each day adds to that.
 
     Each addition is a ridge estimate whose penalty follows from how far such additions stand out
     of the noise at that time of day, so two weeks are enough and a weekly habit is still kept.
-    `surprise`, each flow's distance from an earlier guess, gives Huber weights.
     """
     hours = _HOUR[slots]
-    typical = 1.25 * _mean(hours, np.abs(surprise), np.ones(len(slots)), 24)[hours] + _TINY
-    weights = weights / np.maximum(1, np.abs(surprise) / (_HUBER_Z * typical))
     total = np.bincount(slots, weights, WEEK_H) + _TINY
     squares = np.bincount(slots, weights**2, WEEK_H) + _TINY
     means = np.bincount(slots, weights * flow, WEEK_H) / total
@@ -68,6 +73,17 @@ def mean_over(profile: Floats, middle_h: Floats, span_h: Floats) -> Floats:
     tick = position.astype(np.int64)
     smooth = curve[tick] + (position - tick) * (curve.take(tick + 1, mode="wrap") - curve[tick])
     return np.where(span_h > 0.6, profile[middle_h.astype(np.int64)], smooth)
+
+
+def aligned(fresh: Floats, old: Floats, shape: Floats) -> Floats:
+    """`fresh` at the height and size of `old`, judged by the hours at which they agree."""
+    basis = np.column_stack([np.ones(len(old)), (fresh + old) / 2])
+    weights = 1 / shape
+    for _ in range(3):
+        fit = basis @ np.linalg.lstsq(basis * weights[:, None], (fresh - old) * weights)[0]
+        misses = np.abs(fresh - old - fit) / shape
+        weights = 1 / (shape * np.hypot(1, misses / (3 * np.median(misses) + _TINY)))
+    return fresh - fit
 
 
 def _mean(groups: Integers, values: Floats, weights: Floats, count: int) -> Floats:

@@ -32,8 +32,8 @@ _HOURLY_COLUMNS = (
 _REVIEW_S = WEEK_S
 
 
-def alarm_threshold(false_alarms_per_year: float) -> float:
-    """The score to alarm at. On real districts, alarms thin by e for each 5 added to its square."""
+def alarm_z(false_alarms_per_year: float) -> float:
+    """The z to alarm at. On real districts, alarms thin by e for each 5 added to its square."""
     squared = _USUAL_Z**2 + 5 * math.log(FALSE_ALARMS_PER_YEAR / false_alarms_per_year)
     return math.sqrt(max(squared, 2.5**2))
 
@@ -41,7 +41,7 @@ def alarm_threshold(false_alarms_per_year: float) -> float:
 class DistrictWatch:
     """Finds leaks in the supply reading or, where there is none, in the zone's net outflow.
 
-    `threshold` replaces the one that follows from the budget. With `alarms` off, it only scores.
+    The budget puts the alarm at a score of 1, and `threshold` moves it. With `alarms` off, it only scores.
     """
 
     def __init__(
@@ -52,7 +52,8 @@ class DistrictWatch:
         threshold: float | None = None,
     ) -> None:
         self._site = site
-        self._usual_threshold = threshold or alarm_threshold(false_alarms_per_year)
+        self._budget_z = alarm_z(false_alarms_per_year)
+        self._usual_threshold = self._budget_z * math.sqrt(1.0 if threshold is None else threshold)
         self._threshold = self._usual_threshold if alarms else math.inf
         self._clock, self._outflow = WeekClock(site), Outflow(site)
         self._hour_binner, self._burst_binner = Binner(HOUR_S), Binner(bursts.BIN_S)
@@ -90,7 +91,7 @@ class DistrictWatch:
         columns = _held_over(self._held[:-1], hourly, hour_rows, len(readings))
         short_score = _held_over(self._held[-1:], short_z[None], short_rows, len(readings))[0]
         self._held = np.append(columns[:, -1], short_score[-1])
-        np.maximum(columns[-1], short_score, out=columns[-1])
+        columns[-1] = (np.maximum(columns[-1], short_score) / self._budget_z) ** 2
         return dict(zip(_HOURLY_COLUMNS, columns, strict=True))
 
     def _bins(self, binner: Binner, flows: Flows) -> tuple[Bins, Integers]:
