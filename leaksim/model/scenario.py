@@ -100,6 +100,8 @@ class Scenario(Section):
     @field_validator("strategy")
     @classmethod
     def _find_strategy_file(cls, strategy: Any, info: ValidationInfo) -> Any:
+        if isinstance(strategy, str) and strategy.strip().lower().rstrip("/.").endswith(".py"):
+            raise ValueError("a scenario never runs code. Give a Python file with --strategy")
         if isinstance(strategy, str) and strategy.lower().endswith((".yaml", ".yml")):
             return str(((info.context or {}).get("folder", Path()) / strategy).resolve())
         return strategy

@@ -110,7 +110,8 @@ def _leaks(scenario: Scenario, truth: pd.DataFrame) -> Iterator[Event]:
         full_flow_s = age_s - min(leak.growth_s, age_s) / 2
         yield Event(
             kind="leak",
-            where=leak.where,
+            # With no supply meter, every leak shows as consumption.
+            where=leak.where if scenario.sensors.supply else "downstream",
             flow_m3h=_exactly(volume_m3 * HOUR_S / full_flow_s),
             volume_m3=volume_m3,
             cost=volume_m3 * scenario.price.per_m3 if scenario.price else None,

@@ -61,8 +61,8 @@ def _flow_variance(simulation: Simulation, role: Role, flow_m3h: Floats) -> Floa
     """Of the error in the mean flow that a meter gives for each step [(m³/h)²]."""
     scenario = simulation.scenario
     meter = getattr(scenario.sensors, role)
-    variance = (meter.noise * flow_m3h) ** 2 + meter.noise_floor_m3h**2
-    variance += meter.resolution_m3h**2 / 12
+    floor_variance = meter.noise_floor_m3h**2 + meter.resolution_m3h**2 / 12
+    variance = (meter.noise * flow_m3h) ** 2 + meter.factor**2 * floor_variance
     if meter.reading != "instant":
         return variance
     # Spot readings miss how demand wanders between them: a Brownian bridge...

@@ -35,6 +35,7 @@ sensors:
         ("40 m3/h", "40 m3/h, daily: residental", r"line 7: .*Did you mean 'residential'"),
         ("4 m\n", "4 m\n  hours: 22-6\n", r"line 7: pump.hours: .*like 22:00-06:30"),
         ("tank: {area: 100 m2, height: 5 m}", "", r"line 3: pump: there is no tank"),
+        ("duration", "strategy: mine.py\nduration", r"line 1: strategy: .*never runs code"),
         ("duration", "format: 2\nduration", r"line 1: format"),
     ],
 )

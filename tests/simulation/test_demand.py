@@ -69,5 +69,5 @@ def test_a_series_is_found_beside_its_scenario_and_replayed(series, tmp_path):
 
 
 def test_a_short_series_is_refused(series):
-    with pytest.raises(InputError, match=r"covers 24 h, but the run lasts 7 d.*repeat"):
+    with pytest.raises(InputError, match=r"covers 1 d, but the run lasts 7 d.*repeat"):
         demand_of({"series": series})

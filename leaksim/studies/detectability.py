@@ -1,0 +1,152 @@
+"""How long each size of leak takes to find, and what better instruments would buy."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from leaksim.model.errors import InputError
+from leaksim.model.scenario import Scenario, ScenarioSource, load_scenario
+from leaksim.model.units import DAY_S, HOUR_S
+from leaksim.monitoring.monitor import Monitor
+from leaksim.simulation.randomness import stream
+from leaksim.simulation.simulate import Simulation, simulate_scenario
+from leaksim.simulation.variants import healthy, usual_flows, with_leak
+from leaksim.studies import intervals
+from leaksim.studies.baselines import BASELINE_DESCRIPTIONS, baselines_for
+from leaksim.studies.batches import Batches, seeded_runs
+from leaksim.studies.false_alarms import healthy_runs, period_s, pooled_peaks, usual_rate
+from leaksim.studies.marking import first_alarm_s
+from leaksim.studies.outcomes import Detectability
+from leaksim.studies.parallel import Progress
+from leaksim.studies.trial import delay_measures, healthy_peaks
+from leaksim.studies.upgrades import Setup, setups_for
+
+_BALANCE_SIZES = (0.0025, 0.005, 0.01, 0.02, 0.05, 0.1)
+_DISTRICT_SIZES = (0.02, 0.05, 0.1, 0.2, 0.5)
+_MAX_SIZES = 50
+_HISTORY_WEEKS, _HORIZON_WEEKS = 3, 2
+
+
+def study_detectability(
+    scenario: ScenarioSource,
+    *,
+    sizes: Sequence[float] | None = None,
+    seeds: int = 12,
+    seed: int | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: Progress | None = None,
+) -> Detectability:
+    """Add step leaks to the scenario's zone, with its own leaks and faults taken out.
+
+    Each starts at a random time in the fourth week and is watched for two weeks by the default
+    monitor, with the instruments as they are and with each upgrade. `sizes` are shares of the
+    mean demand. The baselines are set to the monitor's false-alarm rate on healthy runs.
+    """
+    given = load_scenario(scenario, seed)
+    # A log with a row every few seconds is studied over shorter times, in proportion.
+    week_s = period_s(given)
+    zone = healthy(given, (_HISTORY_WEEKS + 1 + _HORIZON_WEEKS) * week_s)
+    demand_m3h = usual_flows(zone)[0]
+    shares = _checked_sizes(sizes, zone, demand_m3h)
+    setups = setups_for(zone)
+    runs = [(setup.name, run) for setup in setups for run in seeded_runs(setup.scenario, seeds)]
+    history_s = _HISTORY_WEEKS * week_s
+    calibrations = [(run, {}, history_s) for run in healthy_runs(zone, history_s, seeds)]
+
+    batches = Batches(len(calibrations) + len(runs), workers, scheduler, progress)
+    peaks = pooled_peaks(zone, batches.run(healthy_peaks, calibrations))
+    rate = usual_rate(zone)
+    thresholds = {
+        name: one.threshold(rate) for name, one in peaks.items() if one.lowest_rate <= rate
+    }
+    jobs = [
+        (name, run, shares, week_s, thresholds if name == setups[0].name else {})
+        for name, run in runs
+    ]
+    rows = [row for found in batches.run(_delays, jobs) for row in found]
+    delays = intervals.delay_table(rows, ["setup", "baseline", "leak_share"])
+    delays = delays.sort_values("baseline", kind="stable", ignore_index=True)
+    delays = delays.astype({"leak_share": float})
+    delays.insert(3, "leak_m3h", delays["leak_share"] * demand_m3h)
+    delays = pd.concat(
+        [group for _, group in delays.groupby("setup", sort=False)], ignore_index=True
+    )
+    return Detectability(
+        scenario=given,
+        seeds=seeds,
+        false_alarms_per_year=rate,
+        mean_demand_m3h=demand_m3h,
+        horizon_h=_HORIZON_WEEKS * week_s / HOUR_S,
+        delays=delays,
+        setups=_setups_table(delays, setups),
+    )
+
+
+def _checked_sizes(sizes: Sequence[float] | None, zone: Scenario, demand_m3h: float) -> list[float]:
+    if not demand_m3h:
+        raise InputError(
+            f"{zone.name} has no demand, and leaks are sized as shares of it. Add some."
+        )
+    if sizes is None:
+        return list(_BALANCE_SIZES if zone.sensors.supply else _DISTRICT_SIZES)
+    if not (1 <= len(sizes) <= _MAX_SIZES and all(0 < size <= 1 for size in sizes)):
+        raise InputError(
+            f"sizes is {list(sizes)}. Give 1 to {_MAX_SIZES} shares of the mean demand, "
+            "each above 0 and up to 1, such as 0.02."
+        )
+    return sorted(set(sizes))
+
+
+def _delays(
+    setup: str, run: Scenario, shares: list[float], week_s: float, thresholds: dict[str, float]
+) -> list[dict[str, Any]]:
+    """One seed's delay on each size, for the monitor and for the baselines that have thresholds."""
+    onset_s = round((_HISTORY_WEEKS + stream(run.seed, "onset").random()) * week_s)
+    run = healthy(run, onset_s + _HORIZON_WEEKS * week_s)
+    rows = []
+    for share in shares:
+        simulation = simulate_scenario(with_leak(run, share, onset_s))
+        (leak,) = (event for event in simulation.true_events if event.kind == "leak")
+        alarms_s = {setup: first_raised_s(simulation, leak.onset_s)}
+        for name, threshold in thresholds.items():
+            score = baselines_for(run)[name](simulation)
+            alarms_s[name] = first_alarm_s(leak, simulation.readings.time_s, score, threshold)
+        for name, alarm_s in alarms_s.items():
+            where = {"setup": name, "baseline": name != setup, "leak_share": share}
+            rows.append(where | delay_measures(simulation, [leak], [alarm_s]))
+    return rows
+
+
+def first_raised_s(simulation: Simulation, onset_s: float) -> float | None:
+    """When the default monitor first raises a leak or meter event after `onset_s`."""
+    monitor = Monitor(simulation.site)
+    monitor.update(simulation.readings)
+    raised_s = [one.raised_s for one in monitor.events() if one.kind in ("leak", "meter")]
+    return min((time_s for time_s in raised_s if time_s and time_s > onset_s), default=None)
+
+
+def _setups_table(delays: pd.DataFrame, setups: list[Setup]) -> pd.DataFrame:
+    descriptions = BASELINE_DESCRIPTIONS | {setup.name: setup.description for setup in setups}
+    curves = dict(iter(delays.groupby("setup", sort=False)))
+    as_is_h = curves[setups[0].name]["delay_h"].to_numpy()
+    return pd.DataFrame(
+        {
+            "setup": name,
+            "baseline": name in BASELINE_DESCRIPTIONS,
+            "description": descriptions[name],
+            "speedup": intervals.geometric_mean(as_is_h / curve["delay_h"]).value,
+            "smallest_daily_leak_m3h": _daily_leak_m3h(curve),
+        }
+        for name, curve in curves.items()
+    )
+
+
+def _daily_leak_m3h(curve: pd.DataFrame) -> float:
+    """Where the curve crosses a day, on log axes; NaN if that is outside the sizes tried."""
+    from_largest = curve.iloc[::-1]
+    log_delays = np.log(from_largest["delay_h"].cummax())
+    log_sizes = np.log(from_largest["leak_m3h"])
+    return float(np.exp(np.interp(np.log(DAY_S / HOUR_S), log_delays, log_sizes, np.nan, np.nan)))

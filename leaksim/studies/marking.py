@@ -1,0 +1,68 @@
+"""Mark a monitor's events and scores against what really happened."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from leaksim.estimators.arrays import Floats
+from leaksim.model.events import Event
+from leaksim.model.units import DAY_S
+
+# A fault that has cleared may still be raised this long afterwards.
+_GRACE_S = DAY_S
+_BALANCE_KINDS = ("leak", "meter")
+
+
+@dataclass(frozen=True)
+class Marks:
+    found: dict[int, Event]
+    """For each true event that was noticed, by its id, the monitor's event for it."""
+    misnamed: set[int]
+    """The ids of true events that were noticed, but as something else."""
+    false: list[Event]
+    """Leak and meter events that answer to nothing."""
+
+    def raised_s(self, true: Event) -> float | None:
+        return self.found[true.id].raised_s if true.id in self.found else None
+
+
+def mark_events(true_events: Sequence[Event], events: Sequence[Event]) -> Marks:
+    """Pair each true event with one raised while it lasted, right names first."""
+    spare = sorted(events, key=lambda event: event.raised_s or event.onset_s)
+    found: dict[int, Event] = {}
+    misnamed = set()
+    for by_name in (True, False):
+        # The latest happening has the first claim, so an older one cannot take its event.
+        for true in sorted(true_events, key=lambda event: -event.onset_s):
+            fits = (
+                event
+                for event in spare
+                if _raised_during(event, true)
+                and (_same_name(event, true) if by_name else event.kind in _BALANCE_KINDS)
+            )
+            if true.id not in found and (event := next(fits, None)):
+                found[true.id] = event
+                spare.remove(event)
+                misnamed |= set() if by_name else {true.id}
+    return Marks(found, misnamed, [event for event in spare if event.kind in _BALANCE_KINDS])
+
+
+def _raised_during(event: Event, true: Event) -> bool:
+    return true.onset_s <= (event.raised_s or event.onset_s) <= (true.ended_s or np.inf) + _GRACE_S
+
+
+def _same_name(event: Event, true: Event) -> bool:
+    same_channel = true.channel is None or event.channel == true.channel
+    return (
+        (event.kind, event.where) == (true.kind, true.where)
+        and same_channel
+        and not event.withdrawn
+    )
+
+
+def first_alarm_s(leak: Event, time_s: Floats, score: Floats, threshold: float) -> float | None:
+    """When the score first passes the threshold while the leak runs."""
+    alarms_s = time_s[(score > threshold) & (time_s > leak.onset_s)]
+    in_time = len(alarms_s) and alarms_s[0] <= (leak.ended_s or np.inf) + _GRACE_S
+    return float(alarms_s[0]) if in_time else None

@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from leaksim.model.events import Event
+from leaksim.model.units import DAY_S, WEEK_S, YEAR_S
+from leaksim.studies import intervals
+from leaksim.studies.false_alarms import HealthyPeaks
+from leaksim.studies.marking import mark_events
+
+
+def true(id, kind, day, **fields):
+    return Event(id=id, kind=kind, onset_s=day * DAY_S, **fields)
+
+
+def raised(kind, day, **fields):
+    return Event(kind=kind, onset_s=0, raised_s=day * DAY_S, **fields)
+
+
+def test_an_event_before_the_leak_is_false_and_finds_nothing():
+    marks = mark_events([true(1, "leak", 5)], [raised("leak", 4)])
+    assert (marks.found, len(marks.false)) == ({}, 1)
+
+
+def test_a_missed_leak_does_not_take_the_event_of_the_next():
+    marks = mark_events([true(1, "leak", 5), true(2, "leak", 9)], [raised("leak", 9.1)])
+    assert list(marks.found) == [2]
+
+
+def test_the_wrong_meter_is_a_wrong_diagnosis():
+    truth = [true(1, "meter", 5, channel="supply")]
+    assert mark_events(truth, [raised("meter", 6, channel="inflow")]).misnamed == {1}
+    assert mark_events(truth, [raised("meter", 6, channel="supply")]).misnamed == set()
+
+
+def test_a_leak_raised_for_a_frozen_sensor_is_a_wrong_diagnosis():
+    truth = [true(1, "sensor", 5, channel="level", ended_s=5.3 * DAY_S)]
+    marks = mark_events(truth, [raised("leak", 5.2), raised("leak", 20)])
+    assert (marks.misnamed, len(marks.false)) == ({1}, 1)
+
+
+def test_thresholds_give_their_rate_on_new_weeks():
+    rng = np.random.default_rng(0)
+    thresholds = [HealthyPeaks(rng.normal(size=104)).threshold(2.0) for _ in range(1000)]
+    assert stats.norm.sf(thresholds).mean() * YEAR_S / WEEK_S == pytest.approx(2, rel=0.06)
+
+
+def test_intervals_match_scipy():
+    sample = np.random.default_rng(1).lognormal(size=9)
+    estimate = intervals.geometric_mean(sample)
+    expected = np.exp(stats.ttest_1samp(np.log(sample), 0).confidence_interval())
+    assert (estimate.low, estimate.high) == pytest.approx(tuple(expected))
+    estimate = intervals.share([1, 0, 0, 0, 1, 0, 0])
+    expected = stats.binomtest(2, 7).proportion_ci(method="wilson")
+    assert (estimate.low, estimate.high) == pytest.approx(tuple(expected))
