@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from hashlib import sha256
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -52,7 +53,7 @@ def run(
     The result is the monitor's, with the sections `analysis` and `truth`. `seed` and `strategy`
     replace the scenario's own.
     """
-    from leaksim.model.scenario import load_scenario
+    from leaksim.model.scenario import bundled_scenarios, load_scenario
     from leaksim.monitoring.monitor import monitor_readings
     from leaksim.monitoring.strategies import load_strategy
     from leaksim.simulation.simulate import simulate_scenario
@@ -63,6 +64,7 @@ def run(
     simulation = simulate_scenario(loaded)
     result = _with_hindsight(monitor_readings(simulation.readings, simulation.site, chosen), method)
     result = replace(result, sections=result.sections | {"truth": simulation.truth_section()})
+    result = _with_hashes(result, bundled_scenarios().get(str(scenario), scenario), strategy)
     _save(result, out, report, [scenario, loaded, strategy], simulation=simulation)
     return result
 
@@ -149,6 +151,7 @@ def monitor(
         result = monitor_readings(read_logs(logs, loaded), loaded, chosen)
     else:
         raise InputError("There is nothing to monitor. Give a log, --state FILE or --follow.")
+    result = _with_hashes(result, site, strategy)
     _save(result, out, report, [logs, site, loaded, strategy, state])
     return result
 
@@ -166,9 +169,9 @@ def analyze(
     from leaksim.logs.read import read_logs
 
     check_writable(out)
-    loaded = load_site(site)
-    result = analyze_readings(read_logs(_listed(log), loaded), loaded, method)
-    _save(result, out, report, [log, site])
+    logs, loaded = _listed(log), load_site(site)
+    result = _with_hashes(analyze_readings(read_logs(logs, loaded), loaded, method), site)
+    _save(result, out, report, [logs, site])
     return result
 
 
@@ -363,6 +366,15 @@ def _with_hindsight(online: Result, method: str | None) -> Result:
     return replace(
         online, notes=online.notes + disagreements, sections=offline.sections | online.sections
     )
+
+
+def _with_hashes(result: Result, *settings: object) -> Result:
+    """The result, with the hashes of those settings that are files beside the logs' own."""
+    origin = result.readings.provenance
+    files = [Path(given) for given in settings if isinstance(given, str | PathLike)]
+    hashes = {file.name: sha256(file.read_bytes()).hexdigest() for file in files if file.is_file()}
+    origin = replace(origin, sha256=origin.sha256 | hashes)
+    return replace(result, readings=replace(result.readings, provenance=origin))
 
 
 def _choose(word: str, known: list[str], what: str) -> str:

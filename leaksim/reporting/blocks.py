@@ -45,7 +45,7 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     align: str
-    """A letter for each column: `l` left, `r` right, `w` left and free to wrap."""
+    """A letter for each column: `l` for left or `r` for right."""
     caption: str = ""
 
 

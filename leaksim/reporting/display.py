@@ -61,20 +61,19 @@ class Unit:
 
     label: str
     size: float = 1.0
+    digits: int = 3
 
     def __call__(self, value: float | None) -> str:
         digits = self.number(value)
         return MISSING if digits == MISSING else f"{digits} {self.label}".strip()
 
-    def rounded(self, value: float) -> str:
-        """Two digits, for a figure that is itself rough."""
-        return f"{number(value / self.size, decimals_for(value / self.size, 2))} {self.label}"
-
     def heading(self, name: str) -> str:
         return f"{name} ({self.label})" if self.label else name
 
     def number(self, value: float | None) -> str:
-        return number(None if value is None else value / self.size)
+        if value is None:
+            return MISSING
+        return number(value / self.size, decimals_for(value / self.size, self.digits))
 
     def parts(self, estimate: Estimate) -> tuple[str, str]:
         """The value and its interval, with the decimals that the interval's width supports."""
@@ -82,6 +81,8 @@ class Unit:
         decimals = decimals_for(value)
         if high > low:
             decimals = min(decimals_for(high - low, 2), decimals_for(max(-low, high), 4))
+        if low > 0:
+            decimals = max(decimals, decimals_for(value, 2))
         return number(value, decimals), f"{number(low, decimals)} to {number(high, decimals)}"
 
     def value(self, estimate: Estimate) -> str:
@@ -100,7 +101,7 @@ class Unit:
         return f"{self.value(estimate)} ({self.parts(estimate)[1]})"
 
 
-RATIO = Unit("")
+RATIO = Unit("", digits=4)
 
 
 @dataclass(frozen=True)

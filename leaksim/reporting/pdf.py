@@ -59,16 +59,16 @@ def pdf_bytes(document: Document) -> bytes:
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         # Matplotlib only measures the text. Typst sets it, with the system's fonts to fall back on.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        blocks = [
-            _as_data(block)
-            for block in (*document.summary, *document.details())
-            if not is_empty(block)
-        ]
+        summary, details = (
+            [_as_data(block) for block in blocks if not is_empty(block)]
+            for blocks in (document.summary, document.details())
+        )
     content = {
         "title": document.title,
         "subtitle": document.subtitle,
         "version": __version__,
-        "blocks": blocks,
+        "summary": summary,
+        "details": details,
     }
     # Typst takes whole folders, and matplotlib's holds a font of placeholders that would be
     # chosen before the system's fonts for other scripts.

@@ -38,6 +38,7 @@
   fill: tones.at(it.tone).lighten(92%),
   stroke: (left: 3pt + tones.at(it.tone)),
   {
+    show regex("\\d[\\d.,]* (min|h|days|m³/h|m³|L/s|L/h|L|gpm|gal)\\b"): box
     text(13pt, weight: "bold", it.headline)
     for sentence in it.sentences { par(text(9pt, sentence)) }
   },
@@ -62,10 +63,11 @@
 #let figures(it) = block(below: 1.4em, breakable: it.rows.len() > 14, {
   set text(7.6pt)
   let kinds = it.align.clusters()
+  // Empty columns between the real ones share out the spare width.
   table(
     columns: kinds.map(_ => auto).intersperse(1fr),
     align: kinds.map(kind => if kind == "r" { right } else { left }).intersperse(left),
-    inset: (x, _) => (x: if calc.odd(x) { 1.2mm } else { 0mm }, y: 1.5mm),
+    inset: (x, _) => (left: if calc.even(x) and x > 0 { 3mm } else { 0mm }, right: 0mm, y: 1.5mm),
     stroke: (_, y) => (bottom: if y == 0 { 0.7pt + ink } else { rule }),
     table.header(..it.header.map(strong).intersperse([])),
     ..it.rows.map(row => row.map(cell).intersperse([])).flatten(),
@@ -90,4 +92,7 @@
 
 #block(below: 0.9em, text(18pt, weight: "bold", report.title))
 #block(below: 1.8em, text(muted, report.subtitle))
-#for it in report.blocks { lay-out.at(it.kind)(it) }
+#for it in report.summary { lay-out.at(it.kind)(it) }
+// Page one stands alone, unless the details are too few to need a page or it has already spilt.
+#context if report.details.len() > 2 and here().page() == 1 { pagebreak(weak: true) }
+#for it in report.details { lay-out.at(it.kind)(it) }

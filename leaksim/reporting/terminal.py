@@ -35,7 +35,7 @@ def _lay_out(block: Block) -> list[RenderableType]:
         case Bullets(sentences):
             return [*(plain(f"- {sentence}") for sentence in sentences)]
         case Table():
-            return [_table(block)]
+            return [_table(block), *([plain(block.caption, "dim")] if block.caption else [])]
     return []
 
 

@@ -22,7 +22,6 @@ from leaksim.reporting.blocks import (
 )
 from leaksim.reporting.display import (
     MISSING,
-    RATIO,
     Display,
     Unit,
     count,
@@ -38,7 +37,11 @@ from leaksim.studies.outcomes import MEASURES, Comparison
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_DETECTION = ("delay_h", "missed_share", "wrong_diagnosis_share", "false_events")
+_TABLES = {
+    "Detection": ("delay_h", "missed_share", "wrong_diagnosis_share", "false_events"),
+    "Accuracy": tuple(name for name in MEASURES if "_error" in name),
+    "Steadiness": ("settling_h", "unsettled_share", "negative_loss_share"),
+}
 _TRACES = {
     "losses": {"loss_high_m3h": "High", "loss_low_m3h": "Low", "new_leak_m3h": "New leakage"},
     "factors": {"inflow_factor": "Inflow", "supply_factor": "Supply"},
@@ -56,7 +59,7 @@ def comparison_document(comparison: Comparison) -> Document:
 
     def details() -> list[Block]:
         traces = [block for scenario in scenarios for block in _traces(comparison, scenario)]
-        return [*traces, *section("How this was measured", _method(comparison))]
+        return [*section("How this was measured", _method(comparison)), *traces]
 
     title = "Compare " + ", ".join(scenario.name for scenario in scenarios)
     subtitle = f"Forgetting strategies on the same {count(comparison.seeds, 'seed')}"
@@ -78,13 +81,13 @@ def _scenario_summary(comparison: Comparison, scenario: Scenario) -> list[Block]
         axes.set_xlabel("False alarms a year")
 
     caption = "Lower is better. A hollow mark says that some leaks were missed."
-    is_detection = summary["measure"].isin(_DETECTION)
-    return [
+    blocks: list[Block] = [
         _verdict(summary, display),
-        *([Plot([draw], caption, 55, key_mm=38)] if len(tradeoff) else []),
-        *section("Detection", _table(summary[is_detection], display)),
-        *section("Estimation", _table(summary[~is_detection], display)),
+        Plot([draw] * (len(tradeoff) > 0), caption, 62, key_mm=38),
     ]
+    for title, measures in _TABLES.items():
+        blocks += section(title, _table(summary[summary["measure"].isin(measures)], display))
+    return blocks
 
 
 def _verdict(summary: pd.DataFrame, display: Display) -> Verdict:
@@ -118,7 +121,7 @@ def _verdict(summary: pd.DataFrame, display: Display) -> Verdict:
 
 
 def _table(summary: pd.DataFrame, display: Display) -> Table:
-    units = {"m3/h": display.flow, "h": Unit("h"), "share": Unit("%", 0.01), "count": RATIO}
+    units = {"m3/h": display.flow, "h": Unit("h"), "share": Unit("%", 0.01), "count": Unit("")}
     cells: dict[str, dict[str, str]] = {}
     for row in summary.itertuples():
         unit = units[MEASURES[row.measure].unit]
@@ -163,7 +166,7 @@ def _traces(comparison: Comparison, scenario: Scenario) -> list[Block]:
     for first in range(0, len(names), _STRATEGIES_A_PAGE):
         page = names[first : first + _STRATEGIES_A_PAGE]
         panels = [partial(draw, name, title, name == page[0]) for name in page for title in groups]
-        plot = Plot(panels, caption, min(36, 160 / len(page)), columns=len(groups))
+        plot = Plot(panels, caption, min(36, 175 / len(page)), columns=len(groups))
         blocks += section(f"Estimates over time: {scenario.name}", plot)
     return blocks
 
@@ -180,6 +183,6 @@ def _method(comparison: Comparison) -> Bullets:
         sentences.append(
             f"Thresholds were set for the same rate of false alarms, "
             f"{' or '.join(f'{rate:g}' for rate in rates)} a year, on at least "
-            f"{number(thresholds['healthy_years'].min())} simulated years with nothing wrong."
+            f"{number(thresholds['healthy_years'].min(), 1)} simulated years with nothing wrong."
         )
     return Bullets([*sentences, f"{made_by()}."])

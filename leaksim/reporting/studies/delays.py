@@ -27,14 +27,14 @@ def draw_delays(axes: "Axes", table: pd.DataFrame, x: str, curve: str, title: st
         marker = marks.MARKERS[index % len(marks.MARKERS)]
         if name in baselines:
             dashes = _BASELINE_DASHES[baselines.index(name) % len(_BASELINE_DASHES)]
-            style, marker = {"color": marks.BLACK, "linestyle": dashes, "linewidth": 0.9}, "."
+            style, marker = {"color": marks.GREY, "linestyle": dashes}, "."
         rows = rows.sort_values(x)
         label = marks.key_label(str(name), 34)
         axes.plot(rows[x], rows["delay_h"], marker=marker, label=label, **style)
         missed = rows[rows["missed_share"] > 0]
-        axes.plot(missed[x], missed["delay_h"], marker, color=style["color"], markerfacecolor="w")
-        if index == 0:
-            axes.fill_between(rows[x], rows["low"], rows["high"], **style, **marks.BAND)
+        axes.plot(
+            missed[x], missed["delay_h"], marker, color=style["color"], markerfacecolor="white"
+        )
     marks.log_scale(axes, "x")
     marks.log_scale(axes, "y")
     marks.name_panel(axes, title, "Hours from onset to alarm", key="beside")

@@ -7,6 +7,7 @@ import pandas as pd
 
 from leaksim.model.events import Estimate
 from leaksim.model.units import HOUR_S
+from leaksim.reporting.axes import BAND, BLUE
 from leaksim.reporting.blocks import Block, Bullets, Document, Plot, Table, Verdict, section
 from leaksim.reporting.display import Display, Unit, count, duration, number, percent
 from leaksim.reporting.studies.delays import display_of, draw_delays
@@ -25,6 +26,8 @@ def detectability_document(study: Detectability) -> Document:
 
     def draw(axes: "Axes") -> None:
         delays = study.delays.assign(size=study.delays["leak_m3h"] / display.flow.size)
+        bounds = as_is["low"], as_is["high"]
+        axes.fill_between(as_is["leak_m3h"] / display.flow.size, *bounds, color=BLUE, **BAND)
         draw_delays(axes, delays, "size", "setup", "Time to find a leak")
         axes.set_xlabel(display.flow.heading("Leak size"))
 
@@ -95,4 +98,4 @@ def _setups_table(setups: pd.DataFrame, display: Display) -> Table:
         )
         for row in setups.itertuples()
     ]
-    return Table(("Set-up", "Meaning", "Times as soon", "Seen in a day"), rows, "lwrr")
+    return Table(("Set-up", "Meaning", "Times as soon", "Seen in a day"), rows, "llrr")

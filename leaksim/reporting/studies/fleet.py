@@ -37,7 +37,7 @@ def fleet_document(fleet: FleetResult) -> Document:
         Tiles(tiles),
         _bars(read[:_ZONES_ON_PAGE_ONE], display),
         *section("Ranking", _ranking(read, display, _ZONES_ON_PAGE_ONE)),
-        *section("Not read", Table(("Zone", "Cause"), unread, "lw")),
+        *section("Not read", Table(("Zone", "Cause"), unread, "ll")),
     ]
 
     def details() -> list[Block]:
@@ -99,7 +99,7 @@ def _ranking(zones: Sequence[Zone], display: Display, limit: int) -> Table:
     ]
     losses = flow.heading("New"), flow.heading("All loss"), volume.heading("Lost")
     caption = f"The first {limit} of {len(zones):,}; fleet.csv has all." * (len(zones) > limit)
-    return Table(("#", "Zone", "Finding", *losses), rows, "rwwrrr", caption)
+    return Table(("#", "Zone", "Finding", *losses), rows, "rllrrr", caption)
 
 
 def _finding(zone: Zone) -> str:

@@ -30,7 +30,7 @@ def mean_width_s(time_s: Floats) -> float:
 
 def measured_loss(result: Result, width_s: float) -> pd.DataFrame:
     """`time_s` and `flow_m3h`: means of the imbalance, under the meter factors of their time."""
-    intervals = _intervals(result)
+    intervals = _intervals(result, for_totals=False)
     for role in METER_ROLES:
         known = result.trajectory.filter(["time_s", f"{role}_factor"]).dropna().to_numpy().T
         if len(known) == 2 and known.size:
@@ -58,21 +58,24 @@ def volumes_table(result: Result, display: Display) -> Table:
         for name, total_m3, m3 in [*terms, (rest, None, _imbalance_m3(shared))]
     ]
     covered = shared["step_s"] / np.ptp(result.readings.time_s)
-    if np.isclose(covered, 1):
+    if covered > 0.9995:
         rows = [(name, *cells) for name, _, *cells in rows]
-        return Table(("Before calibration", "Volume", "Mean flow"), rows, "wrr")
+        return Table(("Before calibration", "Volume", "Mean flow"), rows, "lrr")
     header = ("Before calibration", "Whole log", "While all were read", "Mean flow")
-    return Table(header, rows, "wrrr", f"All sensors were read {percent(covered)} of the time.")
+    return Table(header, rows, "lrrr", f"All sensors were read {percent(covered)} of the time.")
 
 
-def _intervals(result: Result) -> pd.DataFrame:
+def _intervals(result: Result, *, for_totals: bool = True) -> pd.DataFrame:
     """The volumes [m³] of each interval in which every one of them is known."""
     readings = result.readings
+    stored_m3 = pd.Series(readings.storage_m3(result.site.tanks))
+    if for_totals:  # which depend only on the levels on either side of a missing one
+        stored_m3 = stored_m3.interpolate(limit_area="inside")
     return pd.DataFrame(
         {
             "time_s": readings.time_s,
             "step_s": np.diff(readings.time_s, prepend=np.nan),
-            "storage_change": np.diff(readings.storage_m3(result.site.tanks), prepend=np.nan),
+            "storage_change": stored_m3.diff(),
         }
         | {role: readings.volume_m3(role) for role in METER_ROLES}
     ).dropna()

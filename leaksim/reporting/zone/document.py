@@ -48,18 +48,16 @@ def _details(result: Result, plots: ZonePlots) -> list[Block]:
 
     timeline, display = plots.timeline, plots.timeline.display
     sections: dict[str, Any] = result.sections
-    indicators, findings, truth = map(sections.get, ("indicators", "analysis", "truth"))
+    indicators, findings = sections.get("indicators"), sections.get("analysis")
     changes = front_page.changes(result)
     unlisted = changes if len(changes) > front_page.MAX_EVENTS else []
     doubts = [note.text for note in result.notes if note.topic == "identifiability"]
     return [
-        *section("Signals", _signals(result, plots), new_page=True),
+        *section("Signals", _signals(result, plots), _consumption(plots)),
         *section("Water as metered", balance.volumes_table(result, display)),
         *section("Faults and overflows", faults_table(result.events, timeline.end_s, display)),
         *section("All leaks and meter changes", events_table(unlisted, display)),
-        *section("What really happened", events_table(truth.events if truth else [], display)),
         *section("Losses and meter factors", _estimates(plots)),
-        *section("Consumption", _consumption(plots)),
         *section("What the data cannot separate", Bullets(doubts)),
         *(night_flow.pages(indicators, timeline) if indicators else []),
         *(hindsight.pages(findings, result.notes, plots) if findings else []),
@@ -73,7 +71,7 @@ def _signals(result: Result, plots: ZonePlots) -> Plot:
     caption = "Readings before calibration."
     if plots.timeline.is_long:
         caption += " The line is the mean over a day or more, and the band is the range."
-    return Plot(panels, caption, min(45, 110 / len(panels)))
+    return Plot(panels, caption, min(40, 100 / len(panels)))
 
 
 def _estimates(plots: ZonePlots) -> Plot:
@@ -86,4 +84,6 @@ def _estimates(plots: ZonePlots) -> Plot:
 
 def _consumption(plots: ZonePlots) -> Plot:
     caption = "What the zone draws, beside what its own history predicts with no new leak."
-    return Plot([plots.draw_consumption] if plots.known("expected_outflow_m3h") else [], caption)
+    return Plot(
+        [plots.draw_consumption] if plots.known("expected_outflow_m3h") else [], caption, 32
+    )

@@ -29,7 +29,9 @@ def estimates_table(
     rows = []
     for name in filter(estimates.__contains__, ESTIMATE_NAMES):
         unit, estimate = unit_of(name, display), estimates[name]
+        if estimate.low == estimate.high:
+            continue  # assumed or absent, not estimated
         rows.append([ESTIMATE_NAMES[name], unit.value(estimate), unit.parts(estimate)[1]])
         if truth:
             rows[-1].append(unit(truth.get(name)))
-    return Table(header, rows, "wrrr"[: len(header)])
+    return Table(header, rows, "lrrr"[: len(header)])

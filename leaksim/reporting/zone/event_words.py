@@ -13,7 +13,7 @@ _FAULTS = {
     "frozen": "frozen",
     "spiking": "spiking",
     "silent": "silent",
-    "gap": "gap",
+    "gap": "missing",
     "jump": "jumped",
     None: "faulty",
 }
@@ -43,7 +43,7 @@ def label(event: Event) -> str:
         return "Tank overflow"
     if event.column is None:
         return "Gap in the log" if event.fault == "gap" else f"Sensors {_FAULTS[event.fault]}"
-    return f"{event.column}: {_FAULTS[event.fault]}"
+    return f"{event.column} {_FAULTS[event.fault]}"
 
 
 def size(event: Event, display: Display) -> str:
@@ -54,7 +54,7 @@ def size(event: Event, display: Display) -> str:
 
 def leak_sentence(event: Event, display: Display) -> str:
     flow = display.flow.interval(event.flow_m3h) if event.flow_m3h else "unknown size"
-    what = f"A growing leak, now {flow}," if event.growing else f"A leak of {flow}"
+    what = f"A leak that grew to {flow}" if event.growing else f"A leak of {flow}"
     when = f"began {_place(event)} about {display.time(event.onset_s)}"
     if event.ended_s is not None:
         start, end = display.time(event.onset_s), display.time(event.ended_s)
@@ -92,7 +92,9 @@ def meter_sentence(event: Event, display: Display) -> str:
     )
 
 
-def events_table(events: Sequence[Event], display: Display, limit: int = MAX_LISTED) -> Table:
+def events_table(
+    events: Sequence[Event], display: Display, limit: int = MAX_LISTED, file: str = "events.csv"
+) -> Table:
     """The weightiest events, in order of onset, without columns that none of them fills."""
     shown = sorted(sorted(events, key=_weight, reverse=True)[:limit], key=lambda e: e.onset_s)
     columns = {
@@ -104,14 +106,14 @@ def events_table(events: Sequence[Event], display: Display, limit: int = MAX_LIS
         "Lost": [display.volume(e.volume_m3) for e in shown],
         "Cost": [display.money(e.cost) for e in shown],
     }
-    align = dict(zip(columns, "wlrrwrr", strict=True))
+    align = dict(zip(columns, "llrrlrr", strict=True))
     columns = {name: cells for name, cells in columns.items() if set(cells) - {MISSING}}
     left_out = len(events) - len(shown)
     return Table(
         list(columns),
         list(zip(*columns.values(), strict=True)),
         "".join(align[name] for name in columns),
-        f"{count(left_out, 'lesser event')} left out here; events.csv has all." if left_out else "",
+        f"{count(left_out, 'lesser event')} left out here; {file} has all." if left_out else "",
     )
 
 
@@ -130,7 +132,7 @@ def faults_table(events: Sequence[Event], end_s: float, display: Display) -> Tab
         )
         for name, group in groups.items()
     ]
-    return Table(("Fault", "Times", "In all", "First began", "Last ended"), rows, "wrrll")
+    return Table(("Fault", "Times", "In all", "First began", "Last ended"), rows, "lrrll")
 
 
 def _place(leak: Event) -> str:

@@ -4,9 +4,11 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from leaksim.model.events import Event
 from leaksim.model.results import Result
-from leaksim.model.units import HOUR_S
+from leaksim.model.units import DAY_S, HOUR_S
 from leaksim.reporting.blocks import Block, Plot, Tile, Tiles, section
 from leaksim.reporting.display import Display, count, duration, percent
 from leaksim.reporting.zone import balance
@@ -18,12 +20,13 @@ from leaksim.reporting.zone.verdict import verdict
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MAX_EVENTS = 4
+MAX_EVENTS = 5
 
 
 def blocks(result: Result, plots: ZonePlots) -> list[Block]:
     display = plots.timeline.display
-    answer = verdict(result.events, result.notes, display, can_tell=_can_tell(result))
+    answer = verdict(result.events, result.notes, display, can_tell=_has_enough_data(result))
+    true_events = getattr(result.sections.get("truth"), "events", [])
     truth = None if plots.truth is None else plots.truth.iloc[-1].to_dict()
     estimates = estimates_table(result.estimates, display, "At the end of the log", truth)
     return [
@@ -31,6 +34,9 @@ def blocks(result: Result, plots: ZonePlots) -> list[Block]:
         Tiles(_tiles(result, display)),
         _plot(result, plots),
         *section("Leaks and meter changes", events_table(changes(result), display, MAX_EVENTS)),
+        *section(
+            "What really happened", events_table(true_events, display, MAX_EVENTS, "result.json")
+        ),
         *section("Estimates", estimates),
     ]
 
@@ -39,8 +45,13 @@ def changes(result: Result) -> list[Event]:
     return [event for event in result.events if event.kind in ("leak", "meter")]
 
 
+def _has_enough_data(result: Result) -> bool:
+    is_learning = "score" in result.trajectory and result.smallest_daily_leak_m3h is None
+    return bool(result.estimates) and not is_learning
+
+
 def _can_tell(result: Result) -> bool:
-    return bool(result.estimates) and not any(note.topic == "setup" for note in result.notes)
+    return _has_enough_data(result) and not any(note.topic == "setup" for note in result.notes)
 
 
 def _standing_loss(result: Result, display: Display) -> list[str]:
@@ -77,8 +88,10 @@ def _tiles(result: Result, display: Display) -> list[Tile]:
         cost = display.money(sum(event.cost or 0 for event in leaks)) if result.site.price else ""
         tiles.append(Tile("Lost to new leaks", display.volume(lost_m3), cost))
     if result.smallest_daily_leak_m3h is not None:
-        smallest = display.flow.rounded(result.smallest_daily_leak_m3h)
-        tiles.append(Tile("Smallest leak seen in a day", smallest, "with these sensors"))
+        smallest = replace(display.flow, digits=2)(result.smallest_daily_leak_m3h)
+        half_s = np.ptp(result.readings.time_s) / 2
+        within = "a day" if half_s >= DAY_S else duration(half_s)
+        tiles.append(Tile("Smallest leak it would show", smallest, f"within {within}"))
     rows = result.readings.provenance
     if rows.rows_read:
         share = percent(rows.rows_used / rows.rows_read)

@@ -45,6 +45,7 @@ def pages(findings: Findings, notes: Sequence[Note], plots: ZonePlots) -> list[B
             Bullets([note.text for note in notes if note.topic == "disagreement"]),
             _methods_plot(findings.methods, plots),
             _methods_table(findings.methods, plots),
+            new_page=True,
         ),
         *section("Water balance by month", _months(findings, display)),
         *section("Outliers and changes", _diagnostics(findings, display)),
@@ -58,11 +59,11 @@ def _methods_plot(methods: list[MethodFit], plots: ZonePlots) -> Plot:
         unit, drawn = unit_of(name, plots.timeline.display), []
         for index, fit in enumerate(methods):
             if name in fit.trajectory:
-                style = {"color": marks.COLOURS[index], "label": _short_name(fit), "linewidth": 1}
+                # Each line is thinner than the one below it, so that all show where they agree.
+                width = 0.7 + 0.7 * (len(methods) - 1 - index)
+                style = {"color": marks.colour(index), "label": _short_name(fit), "lw": width}
                 line = fit.trajectory[["time_s", name]]
-                drawn.append(
-                    plots.timeline.line(axes, line, name, unit, zorder=3 - index / 9, **style)
-                )
+                drawn.append(plots.timeline.line(axes, line, name, unit, **style))
         drawn += plots.draw_truth(axes, name)
         marks.fit_limits(axes, drawn, zero=True)
         plots.timeline.frame(axes)
@@ -96,7 +97,7 @@ def _methods_table(methods: list[MethodFit], plots: ZonePlots) -> Table:
         rows.append(["Truth", *(unit.number(last.get(name)) for name, unit in units.items())])
     header = [unit.heading(_SHORT_NAMES[name]) for name, unit in units.items()]
     caption = "At the end of the log, with 95% intervals."
-    return Table(["Method", *header], rows, "w" + "r" * len(units), caption)
+    return Table(["Method", *header], rows, "l" + "r" * len(units), caption)
 
 
 def _months(findings: Findings, display: Display) -> Table:
@@ -113,8 +114,8 @@ def _months(findings: Findings, display: Display) -> Table:
     }
     columns = {name: cells for name, cells in columns.items() if set(cells) != {"0"}}
     caption = (
-        f"Volumes in {volume.label}, after calibration, with 95% intervals. Meter error is the "
-        "part of the metered imbalance that is no water."
+        f"Volumes in {volume.label}, after calibration, with 95% intervals. Meter error is what "
+        "miscalibration adds to the metered imbalance."
     )
     rows = list(zip(*columns.values(), strict=True))
     return Table(list(columns), rows, "l" + "r" * (len(columns) - 1), caption)
@@ -184,7 +185,7 @@ def _trimmed(findings: Findings, display: Display) -> Table:
         remarks.append(f"The longest of {len(periods):,}; trimmed_periods.csv has all.")
     if spikes := sum(findings.replaced_readings.values()):
         remarks.append(f"Also set aside as spikes: {count(spikes, 'single reading')}.")
-    return Table(("From", "For", "Why"), rows, "lrw", " ".join(remarks))
+    return Table(("From", "For", "Why"), rows, "lrl", " ".join(remarks))
 
 
 def _curves(curves: list[ResidualCurve], display: Display) -> Plot:
@@ -199,6 +200,7 @@ def _curves(curves: list[ResidualCurve], display: Display) -> Plot:
                 x, curve.low_m3h / size, curve.high_m3h / size, color=colour, **marks.BAND
             )
         axes.axhline(0, color=marks.BLACK, linewidth=0.5)
+        axes.locator_params("x", nbins=6)
         name = "hour of day" if against == "hour" else against
         axes.set_xlabel(unit.heading(name.capitalize()))
         marks.name_panel(axes, f"Against {name}", display.flow.label)

@@ -6,7 +6,7 @@ from leaksim.model.units import unit_factor
 from leaksim.reporting import axes as marks
 from leaksim.reporting.axes import Timeline
 from leaksim.reporting.blocks import Block, Bullets, Plot, Table, section
-from leaksim.reporting.display import RATIO, Display, Unit
+from leaksim.reporting.display import Display, Unit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -52,7 +52,7 @@ def _indicators_table(indicators: "NightIndicators", display: Display) -> Table:
         "loss_l_per_connection_day": ("Real losses per connection", per_connection),
         "loss_m3_per_km_day": (f"Real losses per {length} of mains", per_length),
         "uarl_m3d": ("Unavoidable real losses (UARL)", daily),
-        "ili": ("Infrastructure leakage index (ILI)", RATIO),
+        "ili": ("Infrastructure leakage index (ILI)", Unit("", digits=2)),
     }
     values = indicators.to_dict()
     rows = [
@@ -60,4 +60,4 @@ def _indicators_table(indicators: "NightIndicators", display: Display) -> Table:
         for key, (name, unit) in names.items()
         if values.get(key) is not None
     ]
-    return Table(("At the end of the log", "Value", "Unit"), rows, "wrl")
+    return Table(("At the end of the log", "Value", "Unit"), rows, "lrl")

@@ -66,7 +66,9 @@ class ZonePlots:
         flow, timeline = self.timeline.display.flow, self.timeline
         table = self.trajectory[["time_s", "outflow_m3h", "expected_outflow_m3h"]]
         if timeline.span_s > 3 * WEEK_S:
+            rows = timeline.thin(table, "count", DAY_S).drop(columns="time_s").to_numpy()
             table = timeline.thin(table, "mean", DAY_S)
+            table.iloc[:, 1:] = table.iloc[:, 1:].where(rows > 0.9 * np.nanmedian(rows[:, 0]))
         timeline.line(axes, table, "outflow_m3h", flow, color=marks.BLUE, label="Measured")
         expected = {"color": marks.BLACK, "linewidth": 0.7, "label": "Expected"}
         timeline.line(axes, table, "expected_outflow_m3h", flow, **expected)
@@ -74,7 +76,7 @@ class ZonePlots:
         self._mark_events(axes, self._events_behind("new_leak_m3h"))
         timeline.frame(axes)
         by = "day" if timeline.span_s > 3 * WEEK_S else "hour"
-        marks.name_panel(axes, f"Consumption and loss, by {by}", flow.label)
+        marks.name_panel(axes, f"Consumption by {by}", flow.label)
 
     def _draw_estimate(self, name: str, evidence: pd.DataFrame | None, axes: "Axes") -> None:
         unit, line = unit_of(name, self.timeline.display), self.timeline.line
@@ -125,7 +127,7 @@ class ZonePlots:
             (0, 1),
             transform=axes.get_xaxis_transform(),
             color=colour,
-            alpha=0.1 if label != "Fault" else 0.35,
+            alpha=0.1 if colour == marks.VERMILION else 0.25,
             linewidth=0,
             zorder=0.4,
             label=label,

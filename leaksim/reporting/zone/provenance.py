@@ -5,6 +5,7 @@ import numpy as np
 from leaksim import __version__
 from leaksim.model.results import Result
 from leaksim.model.site import Site
+from leaksim.model.tank import Tank
 from leaksim.reporting.blocks import Block, Bullets, Table, section
 from leaksim.reporting.display import duration, percent
 
@@ -50,7 +51,7 @@ def _coverage(result: Result) -> Table:
                 duration(steps_s.max()),
             )
         )
-    return Table(("Role", "Column", "Read as", "Step", "Known", "Longest gap"), rows, "lwlrrr")
+    return Table(("Role", "Column", "Read as", "Step", "Known", "Longest gap"), rows, "lllrrr")
 
 
 def _rows(result: Result) -> Table:
@@ -60,16 +61,33 @@ def _rows(result: Result) -> Table:
         (f"Not used: {rejection.reason}", f"{rejection.count:,}", ", ".join(rejection.examples))
         for rejection in origin.rejections
     ]
-    return Table(("Rows", "Count", "For example" if origin.rejections else ""), rows, "wrw")
+    return Table(("Rows", "Count", "For example" if origin.rejections else ""), rows, "lrl")
 
 
 def _site_assumptions(site: Site) -> list[str]:
     sentences = []
+    if site.tanks and all(tank.confirmed for tank in site.tanks):
+        sizes = " and ".join(map(_tank_size, site.tanks))
+        sentences.append(f"The tank's size ({sizes}) is taken as exact: it sets the scale.")
+    if site.channels.export:
+        sentences.append("Exports are subtracted as read.")
+    if len(site.channels.inflow) > 1 or len(site.channels.supply) > 1:
+        sentences.append("Meters of one role are added up, and share one factor.")
+    if not site.channels.supply:
+        sentences.append("Consumption is not metered, so a new, steady user looks like a leak.")
+    if site.false_alarms_per_year:
+        sentences.append(f"Alarms are set for {site.false_alarms_per_year:g} false ones a year.")
     if site.price:
-        sentences.append(f"Water costs {site.price.per_m3:g} {site.price.currency} a m³.")
+        sentences.append(f"Lost water is priced at {site.price.per_m3:g} {site.price.currency}/m³.")
     if site.calendar:
         sentences.append(f"Planned work in the site's calendar ({len(site.calendar)}) is excused.")
     return [*sentences, "These sensors can show that a zone leaks, but not which pipe."]
+
+
+def _tank_size(tank: Tank) -> str:
+    if tank.area_m2:
+        return f"{tank.area_m2:,.5g} m² in area"
+    return f"{tank.diameter_m:.4g} m across" if tank.diameter_m else "from its table"
 
 
 def _inputs(result: Result) -> Table:
@@ -77,5 +95,7 @@ def _inputs(result: Result) -> Table:
     caption = f"{made_by()} with the method “{result.method}”."
     if len(hashes) > _MAX_INPUTS_LISTED:
         caption += f" result.json lists all {len(hashes):,} inputs."
-    rows = hashes[-_MAX_INPUTS_LISTED:] or [("Readings given in memory", "")]
-    return Table(("File", "SHA-256"), rows, "wl", caption)
+    if scenario := getattr(result.sections.get("truth"), "scenario", None):
+        caption += f" The log is simulated: scenario “{scenario.name}”, seed {scenario.seed}."
+    rows = hashes[-_MAX_INPUTS_LISTED:] or [("None: all was given in memory", "")]
+    return Table(("File", "SHA-256"), rows, "ll", caption)

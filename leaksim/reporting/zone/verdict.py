@@ -16,14 +16,13 @@ def verdict(
     events: Sequence[Event], notes: Sequence[Note], display: Display, *, can_tell: bool = True
 ) -> Verdict:
     finding = _finding(standing(events, "leak"), still_open(standing(events, "meter")), display)
-    sentences = [*_changes(events, display), *_faults(events, display)]
-    if not can_tell and finding.tone == "clear":
+    sentences = [*_leaks(events, display), *_meters(events, display), *_faults(events, display)]
+    setup = [note.text for note in notes if note.topic == "setup"]
+    if finding.tone == "clear" and not can_tell:
         finding = Verdict("caution", "Too little data to tell yet")
-    if setup := [note.text for note in notes if note.topic == "setup"]:
-        headline = finding.headline if finding.tone == "alarm" else "Check the set-up first"
-        tone = "alarm" if finding.tone == "alarm" else "caution"
-        return Verdict(tone, headline, [*setup, *sentences])
-    return replace(finding, sentences=sentences)
+    elif finding.tone != "alarm" and setup:
+        finding = Verdict("caution", "Check the set-up first")
+    return replace(finding, sentences=[*setup, *sentences])
 
 
 def _finding(leaks: list[Event], meters: list[Event], display: Display) -> Verdict:
@@ -39,28 +38,28 @@ def _finding(leaks: list[Event], meters: list[Event], display: Display) -> Verdi
     if meters:
         return Verdict("caution", f"{no_leak}, but the {event_words.label(meters[-1]).lower()}")
     if leaks:
-        return Verdict("clear", f"{no_leak}: {count(len(leaks), 'leak')} came and went")
+        earlier = "an earlier one has" if len(leaks) == 1 else f"{len(leaks):,} earlier ones have"
+        return Verdict("clear", f"{no_leak}; {earlier} ended")
     return Verdict("clear", "No new leak found")
 
 
-def _changes(events: Sequence[Event], display: Display) -> list[str]:
-    changes = sorted(
-        standing(events, "leak", "meter"),
-        key=lambda event: (event.ended_s is not None, -(event.volume_m3 or 0)),
-    )
-    running = still_open(standing(events, "leak"))
-
-    def tell(event: Event) -> str:
-        if running == [event]:
-            return event_words.headlined_leak_sentence(event, display)
-        if event.kind == "leak":
-            return event_words.leak_sentence(event, display)
-        return event_words.meter_sentence(event, display)
-
-    sentences = list(map(tell, changes[:_MAX_TOLD]))
-    if untold := changes[_MAX_TOLD:]:
-        sentences.append(f"The list of events has {len(untold):,} more.")
+def _leaks(events: Sequence[Event], display: Display) -> list[str]:
+    leaks = sorted(standing(events, "leak"), key=lambda leak: -(leak.volume_m3 or 0))
+    running, ended = still_open(leaks), [leak for leak in leaks if leak.ended_s is not None]
+    tell = event_words.headlined_leak_sentence if len(running) == 1 else event_words.leak_sentence
+    sentences = [tell(leak, display) for leak in running[:_MAX_TOLD]]
+    if len(ended) == 1:
+        sentences.append(event_words.leak_sentence(ended[0], display))
+    elif ended:
+        lost = display.volume(sum(leak.volume_m3 or 0 for leak in ended))
+        last = display.time(max(leak.ended_s or 0 for leak in ended))
+        sentences.append(f"{len(ended):,} earlier leaks lost {lost} in all. The last ended {last}.")
     return sentences
+
+
+def _meters(events: Sequence[Event], display: Display) -> list[str]:
+    latest = {event.channel: event for event in standing(events, "meter")}
+    return [event_words.meter_sentence(event, display) for event in latest.values()]
 
 
 def _faults(events: Sequence[Event], display: Display) -> list[str]:
@@ -70,7 +69,7 @@ def _faults(events: Sequence[Event], display: Display) -> list[str]:
         spilt = f", spilling {display.volume(spilt_m3)}" if spilt_m3 else ""
         sentences.append(f"The tank overflowed {count(len(overflows), 'time')}{spilt}.")
     if faults := standing(events, "sensor"):
-        sentence = f"Readings in doubt were set aside ({count(len(faults), 'sensor fault')})."
+        sentence = f"Readings were set aside during {count(len(faults), 'sensor fault')}."
         if uncleared := [event_words.label(event) for event in still_open(faults)]:
             sentence += f" Not yet cleared: {'; '.join(uncleared[:_MAX_TOLD])}."
         sentences.append(sentence)

@@ -29,7 +29,7 @@ METER = Event(
         ([LEAK], "alarm", "A new leak of 3.40 m³/h since 3 Feb 2026 04:10"),
         ([LEAK, LEAK], "alarm", "2 new leaks, 6.80 m³/h in all, since 3 Feb 2026 04:10"),
         ([replace(LEAK, withdrawn=True)], "clear", "No new leak found"),
-        ([replace(LEAK, ended_s=ONSET_S + 9e4)], "clear", "No leak now: 1 leak came and went"),
+        ([replace(LEAK, ended_s=ONSET_S + 9e4)], "clear", "No leak now; an earlier one has ended"),
         ([METER], "caution", "No new leak, but the supply meter changed"),
         ([METER, LEAK], "alarm", "A new leak of 3.40 m³/h since 3 Feb 2026 04:10"),
     ],
