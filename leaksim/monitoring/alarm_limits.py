@@ -7,7 +7,7 @@ from leaksim.estimators.arrays import Floats
 
 # Overlapping onsets at one level exceed z about this many times φ(z)·z per horizon's length.
 # Measured on Gaussian noise; the limit moves by 1.4 when it is off by a factor of two.
-_CROSSINGS_PER_HORIZON = 0.5
+_CROSSINGS_PER_HORIZON = 0.25
 
 
 def gaussian_limit(horizons_per_year: ArrayLike, alarms_per_year: ArrayLike) -> Floats:

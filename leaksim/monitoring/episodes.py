@@ -20,7 +20,7 @@ _SPIKING = -1
 # A fault that returns this soon is the same happening.
 _RELAPSE_S = HOUR_S
 # Spikes are an event once their heights, in usual changes, add up to this within a day of each other.
-_SPIKING_HEIGHT = 20.0
+_SPIKING_HEIGHT = 24.0
 
 
 @dataclass

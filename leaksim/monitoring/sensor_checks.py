@@ -8,15 +8,20 @@ from leaksim.estimators.compiled import compiled
 # Verdicts. From DOUBTED on, the reading is not used.
 SOUND, DOUBTED, FROZEN, SILENT, OVERFLOW, GAP = range(6)
 
-# What a check writes for each row: the verdict, when the fault began, how many earlier rows it
-# also spoils, and a size: how far out the row before was if it was a spike, in usual changes.
-VERDICT, SINCE_S, SPOILED_ROWS, SPIKE = range(4)
-FINDINGS = 4
+# What a check writes for each row: the verdict, when the fault began, and how many earlier rows it
+# also spoils. Then, if the row before was a spike, its height in usual changes and its excursion
+# in the reading's unit; and last this row's change, in usual changes.
+VERDICT, SINCE_S, SPOILED_ROWS, SPIKE, EXCURSION, CHANGE = range(6)
+FINDINGS = 6
 
 # A run of equal readings is doubted, then called frozen, as its log-probability falls to these.
 _DOUBTED_LOG_ODDS, _FROZEN_LOG_ODDS = -9.0, -20.0
-_SPIKE_CHANGES = 6.0
+_SPIKE_CHANGES = 8.0
 _SILENT_ROWS = 6
+# A meter that never rests reads as good as zero below this share of its mean.
+_NEARLY_ZERO = 0.02
+# Waves and the lag of sensors last up to this long, so nothing shorter is an event.
+SHORTEST_FAULT_S = 300.0
 
 (
     _LAST,
@@ -37,8 +42,9 @@ _SILENT_ROWS = 6
     _MOVES,
     _ZERO_RUNS,
     _HIGHEST,
-) = range(18)
-SENSOR_MEMORY = 18
+    _MEAN,
+) = range(19)
+SENSOR_MEMORY = 19
 
 
 @compiled
@@ -63,7 +69,9 @@ def check_sensor(
             if m[_LAST_S] == 0:
                 m[_LAST_S] = time_s[t]
             # A slower channel is missing on most rows as a matter of course.
-            if m[_MISSING] >= max(_SILENT_ROWS, 3 * m[_MISSING_ROWS] / (m[_MISSING_RUNS] + 10)):
+            if m[_MISSING] >= max(
+                _SILENT_ROWS, 3 * m[_MISSING_ROWS] / (m[_MISSING_RUNS] + 10)
+            ) and (time_s[t] - m[_LAST_S] >= SHORTEST_FAULT_S):
                 verdicts[VERDICT, t], verdicts[SINCE_S, t] = SILENT, m[_LAST_S]
             continue
         if m[_MISSING] > 0:
@@ -72,6 +80,8 @@ def check_sensor(
             m[_MISSING] = 0
         m[_LAST_S] = time_s[t]
         last = m[_LAST]
+        if not may_rest_at_zero and abs(value) < _NEARLY_ZERO * m[_MEAN]:
+            value = 0.0
         if value == last:
             m[_RUN] += 1
             zeros_are_usual = may_rest_at_zero or m[_ZERO_RUNS] * 2000 > m[_CHANGES] + 2000
@@ -81,7 +91,7 @@ def check_sensor(
                 continues = (m[_REPEATS] - m[_RUNS] + 2 * starts) / (m[_REPEATS] + 2)
                 log_odds = math.log(starts) + (m[_RUN] - 1) * math.log(continues)
                 if log_odds < _FROZEN_LOG_ODDS and m[_RUN] > max(4, 2 * m[_LONGEST_RUN]):
-                    m[_RUN_FROZEN] = 1
+                    m[_RUN_FROZEN] = time_s[t] - m[_RUN_SINCE_S] >= SHORTEST_FAULT_S
                 if log_odds < _DOUBTED_LOG_ODDS:
                     verdicts[VERDICT, t] = FROZEN if m[_RUN_FROZEN] else DOUBTED
                     verdicts[SINCE_S, t], verdicts[SPOILED_ROWS, t] = m[_RUN_SINCE_S], m[_RUN] - 1
@@ -95,17 +105,28 @@ def check_sensor(
             m[_REPEATS] += m[_RUN]
             m[_LONGEST_RUN] = max(m[_LONGEST_RUN], m[_RUN])
 
-        out, back, usual = last - m[_BEFORE_LAST], last - value, m[_USUAL_CHANGE]
-        height = min(abs(out), abs(back))
-        short_pump_run = may_rest_at_zero and value == 0 and 0 < last < 1.2 * m[_HIGHEST]
-        if m[_RUN] == 0 and m[_MOVES] >= 20 and out * back > 0 and not short_pump_run:
-            lone = height > 0.5 * max(abs(out), abs(back))
-            if lone and height > _SPIKE_CHANGES * usual:
-                verdicts[SPIKE, t] = height / usual
-        if value != 0 and last != 0:
+        out, back = last - m[_BEFORE_LAST], last - value
+        beside = min(abs(value), abs(m[_BEFORE_LAST]))
+        if m[_MOVES] >= 20:
+            # A meter's noise grows with its flow.
+            usual = m[_USUAL_CHANGE] * max(1.0, beside / m[_MEAN])
+            verdicts[CHANGE, t], height = abs(back) / usual, min(abs(out), abs(back))
+            lone = m[_RUN] == 0 and out * back > 0 and height > 0.5 * max(abs(out), abs(back))
+            short_pump_run = beside < 0.05 * m[_HIGHEST] and 0 < last < 1.2 * m[_HIGHEST]
+            if (
+                lone
+                and height > _SPIKE_CHANGES * usual
+                and not (may_rest_at_zero and short_pump_run)
+            ):
+                verdicts[SPIKE, t], verdicts[EXCURSION, t] = height / usual, (out + back) / 2
+        if min(abs(value), abs(last)) > 0.05 * m[_HIGHEST]:
             m[_MOVES] += 1
-            change = abs(back) if m[_MOVES] < 20 else min(abs(back), 4 * usual)
-            m[_USUAL_CHANGE] += (change - usual) / min(m[_MOVES], 500)
+            m[_MEAN] += (min(abs(value), abs(last)) - m[_MEAN]) / min(m[_MOVES], 500)
+            # A running median, which switches and spikes do not inflate.
+            pace = 1 + max(4 / m[_MOVES], 0.01)
+            m[_USUAL_CHANGE] *= pace if abs(back) > m[_USUAL_CHANGE] else 1 / pace
+            if m[_MOVES] == 1:
+                m[_USUAL_CHANGE] = abs(back)
         m[_HIGHEST] = max(m[_HIGHEST], min(value, last))
         m[_BEFORE_LAST], m[_LAST], m[_RUN_SINCE_S] = last, value, time_s[t]
         m[_RUN] = m[_RUN_FROZEN] = 0

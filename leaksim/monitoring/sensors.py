@@ -9,6 +9,7 @@ from leaksim.model.channels import METER_ROLES
 from leaksim.model.events import Event
 from leaksim.model.readings import Readings
 from leaksim.model.site import Site
+from leaksim.model.units import DAY_S
 from leaksim.monitoring import sensor_checks as checks
 from leaksim.monitoring.episodes import Episodes
 from leaksim.monitoring.tank_checks import TANK_MEMORY, check_tank
@@ -17,6 +18,7 @@ from leaksim.monitoring.watch import State
 # A flow that changes by this share between two readings has been switched.
 SWITCH_SHARE = 0.3
 _SHORTEST_GAP_S = 1800.0
+_LEAP_CHANGES = 5.0
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class Screening:
     spoiled_rows: Integers
     """(rows,): how many rows before each one have just turned out to be unusable too."""
     spiked: Flags
-    """(series, rows): the reading before this one was a spike."""
+    """(series, rows): the reading came back from a spike, or leapt while the sensor is spiking."""
 
 
 class SensorScreen:
@@ -38,6 +40,7 @@ class SensorScreen:
         self._tank_memory = np.zeros(TANK_MEMORY)
         self._tank_memory[0] = np.nan
         self._episodes = [Episodes() for _ in self._channels]
+        self._spike_s = np.full(len(self._channels), -np.inf)
         # The last stamp, the last inflow, and whether the last row was in doubt.
         self._last = np.array([np.nan, np.nan, 0])
 
@@ -63,7 +66,7 @@ class SensorScreen:
         spoiled = findings[:, checks.SPOILED_ROWS].max(axis=0).astype(np.int64)
         spoiling = np.append(self._last[2] > 0, spoiled > 0)
         self._last[[0, 2]] = time_s[-1], spoiling[-1]
-        return Screening(suspect, spoiled * ~spoiling[:-1], findings[:, checks.SPIKE] > 0)
+        return Screening(suspect, spoiled * ~spoiling[:-1], self._spiked(time_s, findings))
 
     def events(self) -> list[Event]:
         return [
@@ -76,18 +79,26 @@ class SensorScreen:
         return {
             "memories": self._memories.copy(),
             "tank_memory": self._tank_memory.copy(),
+            "spike_s": self._spike_s.copy(),
             "last": self._last.copy(),
             "episodes": [asdict(episodes) for episodes in self._episodes],
         }
 
     def restore(self, state: State) -> None:
-        self._memories, self._tank_memory, self._last = (
-            np.array(state[name]) for name in ("memories", "tank_memory", "last")
+        self._memories, self._tank_memory, self._spike_s, self._last = (
+            np.array(state[name]) for name in ("memories", "tank_memory", "spike_s", "last")
         )
         self._episodes = [
             Episodes([list(record) for record in saved["records"]], saved["verdict"])
             for saved in state["episodes"]
         ]
+
+    def _spiked(self, time_s: Floats, findings: Floats) -> Flags:
+        spike_s = np.where(findings[:, checks.SPIKE] > 0, time_s, self._spike_s[:, None])
+        spike_s = np.maximum.accumulate(spike_s, axis=1)
+        self._spike_s = spike_s[:, -1].copy()
+        leapt = (findings[:, checks.CHANGE] > _LEAP_CHANGES) & (time_s - spike_s < DAY_S)
+        return leapt | (findings[:, checks.EXCURSION] != 0)
 
     def _check_tank(self, readings: Readings, time_s: Floats, findings: Floats) -> Floats:
         """Add what the balance says of the level and the inflow; return the volumes spilled."""
@@ -102,19 +113,26 @@ class SensorScreen:
         inflow_m3[meters[:, checks.VERDICT].any(axis=0)] = np.nan
         # The balance knows a level spike better than the level's own changes do.
         findings[first_level : first_level + len(tanks), checks.SPIKE] = 0
-        spilled_m3 = np.zeros(len(readings))
+        spilled_m3, spike_log_odds = np.zeros(len(readings)), np.zeros(len(readings))
+        signs = np.array(
+            [1.0 if role == "inflow" else -1.0 for role, _ in self._channels[:first_level]]
+        )
         check_tank(
             time_s,
             readings.storage_m3(tanks),
             inflow_m3,
             readings.volume_m3("supply") + readings.volume_m3("export"),
             switched,
+            (signs[:, None] * meters[:, checks.EXCURSION]).sum(axis=0),
             float(sum(tank.volume_m3(tank.height_m or np.nan) for tank in tanks)),
             self._tank_memory,
             findings[first_level],
             findings[0],
             spilled_m3,
+            spike_log_odds,
         )
+        # If the level followed, the flow was real. In doubt a pump is believed and a supply is not.
+        meters[:, checks.SPIKE] *= ~(spike_log_odds < signs[:, None])
         return spilled_m3
 
     def _mark_gaps(self, readings: Readings, findings: Floats) -> None:

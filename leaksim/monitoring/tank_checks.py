@@ -3,11 +3,13 @@
 import math
 
 from leaksim.estimators.arrays import Flags, Floats
-from leaksim.estimators.compiled import compiled
+from leaksim.estimators.compiled import compiled, compiled_step
+from leaksim.model.units import HOUR_S
 from leaksim.monitoring.sensor_checks import (
     DOUBTED,
     FROZEN,
     OVERFLOW,
+    SHORTEST_FAULT_S,
     SINCE_S,
     SPIKE,
     SPOILED_ROWS,
@@ -50,6 +52,11 @@ _SPILLED_SHARE = 0.15
 TANK_MEMORY = 27
 
 
+@compiled_step
+def _lasted(rows: float, duration_s: float) -> bool:
+    return rows > 3 and duration_s >= SHORTEST_FAULT_S
+
+
 @compiled
 def check_tank(
     time_s: Floats,
@@ -57,16 +64,19 @@ def check_tank(
     inflow_m3: Floats,
     outflow_m3: Floats,
     switched: Flags,
+    excursion_m3h: Floats,
     full_m3: float,
     memory: Floats,
     level: Floats,
     inflow: Floats,
     spilled_m3: Floats,
+    spike_log_odds: Floats,
 ) -> None:
     """Write verdicts on the level and the inflow meter, and the volume spilled in each row.
 
     `switched` marks rows whose metered volume is itself in question. `full_m3` is NaN where the
-    overflow level is not given, and the highest level so far stands in for it.
+    overflow level is not given, and the highest level so far stands in for it. Where the net flow
+    made an excursion in the row before, `spike_log_odds` says whether the level failed to follow.
     """
     m = memory
     for t in range(len(time_s)):
@@ -92,8 +102,14 @@ def check_tank(
 
         if m[_ROWS] >= 20:
             height = min(abs(error), abs(last_error))
-            if error * last_error < 0 and height > max(2 * abs(error + last_error), 4 * scatter):
-                level[SPIKE, t] = 1.6 * height / scatter
+            if (
+                rise != 0
+                and error * last_error < 0
+                and height > max(2 * abs(error + last_error), 4 * scatter)
+            ):
+                level[SPIKE, t] = 2 * height / scatter
+            excursion_m3 = excursion_m3h[t] * step_s / HOUR_S
+            spike_log_odds[t] = -(error + last_error + excursion_m3 / 2) * excursion_m3 / scatter**2
 
             # The level reads exactly the same although water came or went.
             if rise != 0 or m[_STUCK_ROWS] == 0:
@@ -104,7 +120,9 @@ def check_tank(
                 m[_STUCK_MISSING] -= 0.0 if unsure else error
                 m[_STUCK_THROUGHPUT] += abs(came) + abs(went)
                 unexplained = abs(m[_STUCK_MISSING]) - 0.1 * m[_STUCK_THROUGHPUT]
-                if unexplained > 3 * (m[_DIGIT] + band) and m[_STUCK_ROWS] > 3:
+                if unexplained > 3 * (m[_DIGIT] + band) and _lasted(
+                    m[_STUCK_ROWS], time_s[t] - m[_STUCK_S]
+                ):
                     m[_STUCK_VERDICT] = FROZEN
                 elif unexplained > m[_DIGIT] + scatter:
                     m[_STUCK_VERDICT] = max(m[_STUCK_VERDICT], DOUBTED)
@@ -129,7 +147,7 @@ def check_tank(
                 ):
                     if m[_SPILLING]:
                         spilled_m3[t] = -error
-                    elif missing > 3 * band and m[_STALL_ROWS] > 3:
+                    elif missing > 3 * band and _lasted(m[_STALL_ROWS], time_s[t] - m[_STALL_S]):
                         m[_SPILLING], spilled_m3[t] = 1, missing
                     if filling or level[VERDICT, t] != FROZEN:
                         level[VERDICT, t] = OVERFLOW if m[_SPILLING] and filling else DOUBTED
@@ -137,21 +155,21 @@ def check_tank(
 
             # The tank fills although the inflow meter reads zero.
             gain = error - 0.3 * m[_PUMPED_M3S] * step_s
-            if came != 0 or (gain < 0 and not m[_DRY_VERDICT]) or m[_DRY_ROWS] == 0:
-                m[_DRY_ROWS], m[_DRY_S] = 0, began_s
-                m[_DRY_GAIN] = m[_DRY_VERDICT] = 0
-            if came == 0 and m[_PUMPED_M3S] > 0 and (gain >= 0 or m[_DRY_VERDICT]):
+            gaining = gain > 0 and rise != 0 and m[_PUMPED_M3S] > 0
+            if came != 0 or not (gaining or m[_DRY_VERDICT] == FROZEN):
+                m[_DRY_ROWS] = m[_DRY_GAIN] = m[_DRY_VERDICT] = 0
+            else:
+                if m[_DRY_ROWS] == 0:
+                    m[_DRY_S] = began_s
                 m[_DRY_ROWS] += 1
                 m[_DRY_GAIN] += gain
-                if m[_DRY_ROWS] > 3 and m[_DRY_GAIN] > 3 * band:
+                if _lasted(m[_DRY_ROWS], time_s[t] - m[_DRY_S]) and m[_DRY_GAIN] > 3 * band:
                     m[_DRY_VERDICT] = FROZEN
                 elif m[_DRY_ROWS] > 1 and m[_DRY_GAIN] > band:
                     m[_DRY_VERDICT] = max(m[_DRY_VERDICT], DOUBTED)
                 if m[_DRY_VERDICT]:
                     inflow[VERDICT, t], inflow[SINCE_S, t] = m[_DRY_VERDICT], m[_DRY_S]
                     inflow[SPOILED_ROWS, t] = m[_DRY_ROWS] + 1
-                    if m[_DRY_VERDICT] == DOUBTED and m[_DRY_GAIN] < band:
-                        m[_DRY_ROWS] = m[_DRY_VERDICT] = 0
 
         if level[VERDICT, t] == 0 and inflow[VERDICT, t] == 0:
             m[_ROWS] += 1

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leaksim.estimators.arrays import Floats, Integers
+from leaksim.estimators.arrays import Flags, Floats, Integers
 from leaksim.estimators.shocks import Hindsight
 from leaksim.monitoring.balance.changes import HIGH_TO_LOW_SD, Change, Target, direction
 from leaksim.monitoring.balance.equations import LOSS_HIGH, RATE, STATES
@@ -12,6 +12,8 @@ from leaksim.monitoring.balance.equations import LOSS_HIGH, RATE, STATES
 # Log prior odds against a new step leak. They decide only while the data cannot.
 _METER, _RAMP, _OLD_LEAK_MENDED, _JUMP, _IMPOSSIBLE = -3.0, -2.0, -1.5, -3.0, -30.0
 _EXPECTED = 2.0
+# Changes much larger than these are rarer.
+_USUAL_LEAK_SHARE, _USUAL_METER_STEP = 0.3, 0.15
 # A jump and a burst look the same for this many rows.
 _ALIKE_ROWS = 2
 _NO_INFORMATION = 1e-100
@@ -37,6 +39,9 @@ class Context:
     most_loss_m3h: float
     """The most that the loss at low pressure could fall."""
     has_tank: bool
+    flow_m3h: float
+    leapt: Flags
+    """At each onset, whether a flow reading changed sharply, which a bad reading would."""
 
 
 @dataclass(frozen=True)
@@ -118,9 +123,11 @@ def _side_directions(
 def _log_prior(target: Target, ramp: bool, fit: _Fit, age: Integers, context: Context) -> Floats:
     size, information = fit.size, fit.information
     if target == "storage":
-        return np.where(age <= _ALIKE_ROWS, _EXPECTED, _JUMP)
+        return np.where(age <= _ALIKE_ROWS, _EXPECTED, _JUMP * ~context.leapt)
     bends = ramp and bool(context.rates @ direction(target, ramp=True))
     prior = np.full(len(size), _EXPECTED if bends else _RAMP * ramp)
+    usual_size = _USUAL_LEAK_SHARE * context.flow_m3h if target == "loss" else _USUAL_METER_STEP
+    prior -= np.log1p((size / usual_size) ** 2)
     if target != "loss":
         return prior + (0 if target in context.open_targets else _METER)
     falls = size < 0

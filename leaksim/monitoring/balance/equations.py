@@ -3,7 +3,8 @@
     dV/dt = c1·FI − c2·FC − export − u·L_high − (1 − u)·L_low
 
 The state is V, the four unknowns (c1 − 1, c2 − 1, L_high, L_low), and their four rates of change
-per hour, which stay zero until a ramp is found.
+per hour, which stay zero until a ramp is found. Last come two skews: the hours by which the level
+runs ahead of the inflow and the outflow, as when a logger stamps a mean at its start.
 """
 
 from dataclasses import dataclass
@@ -20,14 +21,15 @@ from leaksim.monitoring.balance.intervals import Intervals
 VOLUME, INFLOW, SUPPLY, LOSS_HIGH, LOSS_LOW = range(5)
 UNKNOWNS = slice(INFLOW, LOSS_LOW + 1)
 RATE = 4  # add to an unknown's index for its rate of change
-STATES = 9
+SKEWS = slice(9, 11)
+STATES = 11
 
 # However long the log, c1 and c2 are no better known than this: the noise that is left in their
 # instruments biases them.
 FACTOR_FLOORS = 0.003, 0.0008
 
 _LINKS = np.array([(i, i + RATE) for i in range(1, 5)] + [(VOLUME, i) for i in range(1, 5)])
-_SEES_VOLUME = np.eye(1, STATES)
+_SKEW_SD_STEPS = 0.5
 _SWAPPED_FACTOR_SD = 0.1
 _UNCONFIRMED_TANK_SD = 0.2
 
@@ -45,17 +47,19 @@ class Noise:
     """The multipliers of `noise_terms`."""
     degrees_of_freedom: float = 0.0
     rows: int = 0
+    skews_h: tuple[float, ...] = (0.0, 0.0)
 
 
 def noise_terms(intervals: Intervals) -> Floats:
     """What each variance multiplies: first the level's, then those that accumulate in V."""
     return np.array(
         [
-            intervals["area_m2"] ** 2,
+            intervals["area_m2"] ** 2 * intervals["agitation"],
             intervals["inflow_m3"] ** 2,
             intervals["supply_m3"] ** 2 + intervals["export_m3"] ** 2,
             intervals["step_h"] ** 2,
             intervals["change_m6"],
+            intervals["switch_m6"],
         ]
     )
 
@@ -75,12 +79,14 @@ def balance_rows(intervals: Intervals, noise: Noise) -> Rows:
     terms = noise_terms(intervals) * noise.variances[:, None]
     anything_m6 = (3 * noise.stored_m3 + 30 * noise.flow_m3h * noise.step_h) ** 2
     process = np.empty((len(intervals), 3))
-    process[:, VOLUME] = terms[1:].sum(axis=0) + intervals["timing_m6"]
+    process[:, VOLUME] = terms[1:].sum(axis=0) + intervals["spike_m6"]
     process[unmetered, VOLUME] = anything_m6
     process[:, INFLOW:] = intervals["swapped"] * _SWAPPED_FACTOR_SD**2
+    design = np.zeros((len(intervals), STATES))
+    design[:, VOLUME], design[:, SKEWS] = 1, intervals["flows_m3h"]
     return Rows(
         observed=np.where(intervals["outlier"], np.nan, intervals["stored_m3"]),
-        design=_SEES_VOLUME,
+        design=design,
         noise=terms[0],
         links=_LINKS,
         weights=weights,
@@ -104,7 +110,8 @@ def prior_covariance(site: Site, spreads: Spreads, flow_m3h: float) -> Floats:
     return prior
 
 
-def first_belief(prior: Floats, states: int = STATES) -> Belief:
-    covariance = np.zeros((states, states))
+def first_belief(prior: Floats, step_h: float) -> Belief:
+    covariance = np.zeros((STATES, STATES))
     covariance[UNKNOWNS, UNKNOWNS] = prior
-    return Belief.of(np.zeros(states), covariance)
+    covariance[SKEWS, SKEWS] = np.eye(2) * (_SKEW_SD_STEPS * step_h) ** 2
+    return Belief.of(np.zeros(STATES), covariance)

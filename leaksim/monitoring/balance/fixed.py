@@ -11,10 +11,10 @@ from leaksim.model.errors import InputError
 from leaksim.model.site import Site
 from leaksim.model.units import HOUR_S
 from leaksim.monitoring.balance.equations import (
+    SKEWS,
     UNKNOWNS,
     Noise,
     balance_rows,
-    first_belief,
     prior_covariance,
 )
 from leaksim.monitoring.balance.history import History, part_of
@@ -50,7 +50,7 @@ class FixedFilter:
         self._prior = prior_covariance(self._site, self._strategy.settings.prior, flow_m3h)
         self._forgetting = self._strategy.forgetting(flow_m3h)
         self._plan = cache(partial(self._forgetting.plan, self._prior))
-        self.belief = first_belief(self._prior, _STATES)
+        self.belief = Belief.of(np.zeros(_STATES), np.pad(self._prior, (1, 0)))
 
     def _filter(
         self, history: History, start: int, stop: int, noise: Noise
@@ -58,7 +58,7 @@ class FixedFilter:
         if start == stop:
             return np.empty((0, 4)), np.empty((0, 4, 4))
         intervals = history[start:stop]
-        rows = _without_rates(balance_rows(intervals, noise))
+        rows = _five_states(balance_rows(intervals, noise), noise)
         regressors = rows.weights
         if not self._strategy.settings.volume_state:
             before_m3 = history[start - 1 : start]["stored_m3"] if start else [np.nan]
@@ -101,8 +101,10 @@ class FixedFilter:
         return means, covariances
 
 
-def _without_rates(rows: Rows) -> Rows:
+def _five_states(rows: Rows, noise: Noise) -> Rows:
+    """The model with no rates of change, and the skews taken as known."""
     return rows._replace(
+        observed=rows.observed - (rows.design[:, SKEWS] * noise.skews_h).sum(axis=1),
         design=rows.design[:, :_STATES].copy(),
         links=rows.links[4:],
         weights=rows.weights[:, 4:].copy(),

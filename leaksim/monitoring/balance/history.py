@@ -26,7 +26,7 @@ class History:
         self.now = 0
         self._first = 0
         self._intervals: Intervals = np.zeros(0, INTERVAL)
-        self.belief = first_belief(np.zeros((4, 4)))
+        self.belief = first_belief(np.zeros((4, 4)), 0.0)
         self.bank = Bank.empty(STATES, LEVELS, len(SIGNATURES))
         self._checkpoints = {0: (self.belief.copy(), self.bank.copy())}
 
@@ -48,9 +48,9 @@ class History:
         ).view(INTERVAL)
         self._first = self.oldest
 
-    def set_prior(self, prior: Floats) -> None:
+    def set_prior(self, prior: Floats, step_h: float) -> None:
         """Takes effect at the next `replay` from row 0."""
-        self._checkpoints[0] = first_belief(prior), self._checkpoints[0][1]
+        self._checkpoints[0] = first_belief(prior, step_h), self._checkpoints[0][1]
 
     def checkpoint_before(self, row: int) -> int:
         return max(row // CHECKPOINT_ROWS * CHECKPOINT_ROWS, self.oldest)
@@ -94,14 +94,14 @@ class History:
     ) -> tuple[Hindsight, Intervals]:
         """The evidence at `onsets` (none before `row`) given `changes`, and the rows behind it."""
         start = self.checkpoint_before(row)
-        belief, intervals = self._checkpoints[start][0].copy(), self[start : self.now]
-        rows = balance_rows(intervals, noise)
-        openings, traces = _openings(changes, start), []
-        for begin, stop in _spans(start, self.now, openings):
-            belief.covariance[:] += openings.get(begin, 0)
-            traces.append(filter_rows(part_of(rows, begin - start, stop - start), belief))
-        trace = Trace(*map(np.concatenate, zip(*traces, strict=True)))
-        return look_back(rows, trace, onsets - start), intervals
+        rows, trace = self._refilter(start, noise, changes)
+        return look_back(rows, trace, onsets - start), self[start : self.now]
+
+    def log_likelihood(self, row: int, noise: Noise, changes: Iterable[Change]) -> float:
+        """Of the readings from the checkpoint before `row`, up to a constant."""
+        _, trace = self._refilter(self.checkpoint_before(row), noise, changes)
+        seen = trace.precisions > 0
+        return float(np.sum(np.log(trace.precisions[seen]) - trace.innovations[seen] ** 2) / 2)
 
     def state(self) -> State:
         filters = [*self._checkpoints.values(), (self.belief, self.bank)]
@@ -123,6 +123,17 @@ class History:
         *checkpoints, (self.belief, self.bank) = zip(beliefs, banks, strict=True)
         self._checkpoints = dict(zip(state["checkpoints"], checkpoints, strict=True))
 
+    def _refilter(self, start: int, noise: Noise, changes: Iterable[Change]) -> tuple[Rows, Trace]:
+        belief, rows = (
+            self._checkpoints[start][0].copy(),
+            balance_rows(self[start : self.now], noise),
+        )
+        openings, traces = _openings(changes, start), []
+        for begin, stop in _spans(start, self.now, openings):
+            belief.covariance[:] += openings.get(begin, 0)
+            traces.append(filter_rows(part_of(rows, begin - start, stop - start), belief))
+        return rows, Trace(*map(np.concatenate, zip(*traces, strict=True)))
+
 
 def _as_bytes(intervals: Intervals) -> np.ndarray:
     """Numpy copies records field by field, which is many times slower."""
@@ -142,5 +153,5 @@ def _spans(start: int, stop: int, cuts: Iterable[int]) -> Iterable[tuple[int, in
 
 
 def part_of(rows: Rows, begin: int, stop: int) -> Rows:
-    per_row = ("observed", "noise", "weights", "mean_weights", "drive", "process")
+    per_row = ("observed", "design", "noise", "weights", "mean_weights", "drive", "process")
     return rows._replace(**{name: getattr(rows, name)[begin:stop] for name in per_row})

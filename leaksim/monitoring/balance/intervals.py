@@ -36,8 +36,11 @@ INTERVAL = np.dtype(
         ("inflow_m3", float),
         ("supply_m3", float),
         ("export_m3", float),
-        ("timing_m6", float),  # variance from switches between spot readings, and from spikes
+        ("flows_m3h", float, 2),  # into the tank at the stamp, from the inlet and from the outlets
+        ("switch_m6", float),  # variance from pumps and valves that switched between readings
         ("change_m6", float),  # squared size of the other changes in flow
+        ("spike_m6", float),
+        ("agitation", float),  # how many times its usual variance the level has just now
         ("spoiled_rows", np.int32),
         ("unmetered", bool),
         ("outlier", bool),
@@ -52,6 +55,8 @@ _STEADY_BAND = 0.12
 _RUNNING_SHARE = 0.05
 # With a pressure channel the two loss states hold at the first pressure and this much above it.
 _PRESSURE_SPAN = 0.2
+# Steady noise rarely runs at this many times its variance for several rows.
+_AGITATED = 3.0
 
 (
     _HELD,
@@ -74,7 +79,7 @@ _PRESSURE_SPAN = 0.2
 class IntervalMaker:
     def __init__(self, site: Site) -> None:
         self._site = site
-        self._memory = np.zeros(14)
+        self._memory, self._agitation = np.zeros(14), np.zeros(5)
         meters = sum(role in METER_ROLES for role, _ in site.channels.each())
         # The last stamp, then each meter's last flow.
         self._last = np.full(1 + meters, np.nan)
@@ -96,14 +101,25 @@ class IntervalMaker:
         made["unmetered"], made["spoiled_rows"] = unmetered, screening.spoiled_rows
         made["stored_m3"] = np.where(doubted, np.nan, readings.storage_m3(self._site.tanks))
         made["area_m2"] = self._area_m2(readings)
-        made["timing_m6"], made["change_m6"] = self._timing_m6(readings, screening, step_h)
+        made["switch_m6"], made["change_m6"], made["spike_m6"] = self._changes_m6(
+            readings, screening, step_h
+        )
+        inflow_m3h = readings.flow_m3h("inflow")
+        outflow_m3h = readings.flow_m3h("supply") + readings.flow_m3h("export")
+        flows_m3h = np.column_stack([inflow_m3h, -outflow_m3h])
+        made["flows_m3h"] = np.where(np.isnan(flows_m3h), 0, flows_m3h)
+        made["stored_m3"][np.isnan(inflow_m3h + outflow_m3h)] = np.nan
+        net_m3 = np.where(unmetered, np.nan, volumes_m3[0] - volumes_m3[1] - volumes_m3[2])
+        agitation = np.ones(len(made))
+        _agitate(made["stored_m3"].copy(), net_m3, self._agitation, agitation)
+        made["agitation"] = agitation
 
         pressure = readings.of("pressure")
         compiled_fields = np.empty((len(_COMPILED_FIELDS), len(made)))
         _hold_steady(
             np.where(unmetered, 0, step_h),
             volumes_m3,
-            readings.flow_m3h("inflow"),
+            inflow_m3h,
             np.where(screening.suspect[-1], np.nan, pressure[0].values) if pressure else step_h[:0],
             any(series.instant for series in readings.of("inflow")),
             not self._site.tanks,
@@ -115,10 +131,13 @@ class IntervalMaker:
         return made
 
     def state(self) -> State:
-        return {"memory": self._memory.copy(), "last": self._last.copy()}
+        arrays = {"memory": self._memory, "agitation": self._agitation, "last": self._last}
+        return {name: array.copy() for name, array in arrays.items()}
 
     def restore(self, state: State) -> None:
-        self._memory, self._last = np.array(state["memory"]), np.array(state["last"])
+        self._memory, self._agitation, self._last = (
+            np.array(state[name]) for name in ("memory", "agitation", "last")
+        )
 
     def _apply_calendar(self, made: Intervals) -> NDArray[np.bool_]:
         """Mark meter swaps; return the intervals that planned work excuses."""
@@ -140,19 +159,19 @@ class IntervalMaker:
         squares = [tank.surface_m2(level.values) ** 2 for tank, level in cells]
         return np.sqrt(sum(squares)) if squares else 1.0
 
-    def _timing_m6(self, readings: Readings, screening: Screening, step_h: Floats) -> Floats:
-        timing_m6, change_m6 = variances = np.zeros((2, len(readings)))
+    def _changes_m6(self, readings: Readings, screening: Screening, step_h: Floats) -> Floats:
+        switch_m6, change_m6, spike_m6 = variances = np.zeros((3, len(readings)))
         for index, series in enumerate(readings.series[: len(self._last) - 1]):
             flow_m3h = np.append(self._last[1 + index], series.values)
             self._last[1 + index] = flow_m3h[-1]
             change_m3h = np.nan_to_num(np.abs(np.diff(flow_m3h)))
             larger_m3h = np.maximum(np.abs(flow_m3h[1:]), np.abs(flow_m3h[:-1]))
             squared_m6 = (change_m3h * step_h) ** 2
-            # A switch at an unknown moment has variance 1/12 of this. One on a timer is always
-            # off by a half, which 1/10 keeps within 1.6 standard deviations.
-            unseen = (change_m3h > SWITCH_SHARE * larger_m3h) & series.instant
-            timing_m6 += squared_m6 * (unseen / 10 + 4 * screening.spiked[index])
-            change_m6 += squared_m6 * ~unseen
+            switched = change_m3h > SWITCH_SHARE * larger_m3h
+            # A switch at an unknown moment between spot readings has a twelfth of this variance.
+            switch_m6 += squared_m6 * switched * (1 / 12 if series.instant else 1e-3)
+            change_m6 += squared_m6 * ~switched
+            spike_m6 += squared_m6 * 4 * screening.spiked[index]
         return variances
 
 
@@ -220,3 +239,23 @@ def _hold_steady(
         out[4, t] = m[_LOW_SUM] / m[_LOW_H] if m[_LOW_H] > 0 else 0.0
         out[5, t], out[6, t] = m[_HIGH_H] + m[_LOW_H], m[_HIGH_SUM] + m[_LOW_SUM]
         out[7, t], out[8, t] = m[_TOTAL_INFLOW], m[_TOTAL_SUPPLY]
+
+
+@compiled
+def _agitate(stored_m3: Floats, net_m3: Floats, memory: Floats, agitation: Floats) -> None:
+    """Follow the level's scatter over the last few rows, as when filling stirs up waves.
+
+    It is measured on the change in the balance's error from row to row, which a leak leaves alone.
+    """
+    stored, error, recent, usual, rows = memory[0], memory[1], memory[2], memory[3], memory[4]
+    for t in range(len(stored_m3)):
+        if recent > _AGITATED * usual > 0:
+            agitation[t] = recent / usual
+        last_error, error, stored = error, stored_m3[t] - stored - net_m3[t], stored_m3[t]
+        squared = (error - last_error) ** 2
+        if not math.isnan(squared):
+            rows += 1
+            settled = rows > 16 and usual > 0
+            recent += ((min(squared, 4 * max(recent, usual)) if settled else squared) - recent) / 8
+            usual += ((min(squared, 5 * usual) if settled else squared) - usual) / min(rows, 2000)
+    memory[0], memory[1], memory[2], memory[3], memory[4] = stored, error, recent, usual, rows

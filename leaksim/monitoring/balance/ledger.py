@@ -13,6 +13,7 @@ from leaksim.model.site import Site
 from leaksim.model.units import DAY_S, HOUR_S
 from leaksim.monitoring.balance.changes import STATE_OF, Change
 from leaksim.monitoring.balance.equations import LOSS_HIGH, LOSS_LOW, RATE, STATES
+from leaksim.monitoring.sensor_checks import SHORTEST_FAULT_S
 
 # What a repair may leave, as a share of the fault, and still have ended it.
 _LEFT_AFTER_REPAIR = 0.3
@@ -20,6 +21,7 @@ _LEFT_AFTER_REPAIR = 0.3
 _RETURNS_WITHIN_S = 3 * DAY_S
 # A meter is blamed only at these log odds over the next explanation, unless water is missing.
 _BLAME_LOG_ODDS = 3.0
+_BLAME_ROWS = 16
 _CLEAR_Z_SQUARED = 20.0
 _CLEAR_JUMP_Z_SQUARED = 60.0
 
@@ -123,12 +125,20 @@ def tell(changes: Iterable[Change], now: Moment) -> list[Story]:
     return stories
 
 
-def deserves_alarm(story: Story) -> bool:
+def deserves_alarm(story: Story, least_m3: float, flow_m3h: float) -> bool:
+    """Whether a change that has not been raised is clear enough now."""
     change = story.first
-    if change.z_squared < _CLEAR_Z_SQUARED and change.review_row != change.found_row + 1:
+    set_off_the_test = change.review_row == change.found_row + 1
+    moved_m3 = abs(story.area_h) * (1 if change.target == "loss" else flow_m3h)
+    if round(story.active_h * HOUR_S) < SHORTEST_FAULT_S or not (
+        set_off_the_test or (change.z_squared > _CLEAR_Z_SQUARED and moved_m3 > least_m3)
+    ):
         return False
     water_is_missing = (story.size + story.rate_per_h > 0) != (change.target == "inflow")
-    return water_is_missing or change.lead >= _BLAME_LOG_ODDS
+    if water_is_missing:
+        return True
+    # Nothing is being lost, so there is time to rule out a meter that has stuck.
+    return change.lead >= _BLAME_LOG_ODDS and (change.review_row or 0) - change.row > _BLAME_ROWS
 
 
 def events(

@@ -13,13 +13,14 @@ _USUAL_METER_NOISE = 0.015
 # Below this share of the flow, the model's own simplifications would pass for evidence.
 _LEAST_METER_NOISE = 0.001
 _MAD_TO_SD = 1.4826
+_GUESS_ROWS = np.array([1, 1, 1, 1, 1, 4])
 
 
 def first_guess(intervals: Intervals) -> Noise:
     """The site's size, and a robust start for `improved`."""
     metered = intervals[~intervals["unmetered"]]
     if not len(metered):
-        return Noise(1.0, 1.0, 1e6, 0.0, np.ones(5))
+        return Noise(1.0, 1.0, 1e6, 0.0, np.ones(6))
     step_h = float(np.median(metered["step_h"]))
     net_m3 = intervals["inflow_m3"] - intervals["supply_m3"] - intervals["export_m3"]
     seen = np.isfinite(intervals["stored_m3"])
@@ -47,6 +48,7 @@ def first_guess(intervals: Intervals) -> Noise:
                 _USUAL_METER_NOISE**2,
                 (0.3 * _USUAL_METER_NOISE * flow_m3h) ** 2,
                 1e-3,
+                1.0,
             ]
         ),
     )
@@ -54,7 +56,7 @@ def first_guess(intervals: Intervals) -> Noise:
 
 
 def improved(noise: Noise, guess: Noise, intervals: Intervals, hindsight: Hindsight) -> Noise:
-    """One fixed-point step. The guess counts as one observation, so no variance collapses early."""
+    """One fixed-point step. The guess counts as a few observations, so nothing collapses early."""
     shares = noise_terms(intervals) * noise.variances[:, None]
     shares[1:, intervals["unmetered"]] = 0
     found, expected = (
@@ -65,7 +67,7 @@ def improved(noise: Noise, guess: Noise, intervals: Intervals, hindsight: Hindsi
     pull = np.minimum(guess.variances / noise.variances, 2)
     learned = replace(
         guess,
-        variances=noise.variances * (found + pull) / (np.maximum(expected, 0) + 1),
+        variances=noise.variances * (found + _GUESS_ROWS * pull) / (expected + _GUESS_ROWS),
         degrees_of_freedom=float(expected[1:].sum()),
         rows=int(np.count_nonzero(hindsight.noise_expected[:, 0])),
     )
@@ -81,6 +83,7 @@ def _floored(noise: Noise, intervals: Intervals) -> Noise:
         _LEAST_METER_NOISE**2,
         least_m3h**2,
         1e-6,
+        1e-2,
     ]
     return replace(noise, variances=np.maximum(noise.variances, floors))
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from leaksim.estimators.arrays import Integers
+from leaksim.estimators.arrays import Flags, Integers
 from leaksim.model.units import HOUR_S
 from leaksim.monitoring.alarm_limits import excess_spread
 from leaksim.monitoring.balance.changes import Change, direction
@@ -17,7 +17,11 @@ from leaksim.monitoring.balance.sensitivity import AGES_ROWS
 # A change whose z² falls under this was chance.
 _UNSUPPORTED_Z_SQUARED = 9.0
 # A second change must improve on a revised first one by these log odds.
-_NEW_CHANGE_LOG_ODDS = 7.0
+_NEW_CHANGE_LOG_ODDS = 12.0
+_LEAP_SHARE = 0.3
+_TRAIL_DELAYS = 40
+# What each further change must add to the likelihood, once its size has been paid for.
+_EXTRA_CHANGE_LOG_ODDS = 7.0
 _GEOMETRIC_ROWS = np.unique(np.round(1.08 ** np.arange(135)).astype(np.int64))
 
 
@@ -53,9 +57,11 @@ class Review:
     def revisit(self, change: Change) -> None:
         """Diagnose a change again, and plan its next review for when its data have doubled."""
         now = self.history.now
-        if change.row >= self.history.oldest:
+        if change.row >= self.history.oldest and change.target != "nothing":
             self._revise(change, self._rediagnose(change).change)
         waited, delay = now - change.found_row, change.found_row - change.row
+        if waited <= 8 * delay + 32:
+            self._merge_with_earlier(change)
         patience = 4 * delay + 8 if change.target == "storage" else max(8 * delay, KEPT_ROWS // 8)
         due = now + max(waited, delay // 8, 1)
         settled = change.target == "nothing" or waited > patience or due - change.row > KEPT_ROWS
@@ -66,7 +72,7 @@ class Review:
         recent = [
             change
             for change in self.changes
-            if change.row >= self.history.oldest and change.target not in ("storage", "nothing")
+            if change.row >= self.history.oldest and change.target != "nothing"
         ]
         if not recent:
             return list(self.changes)
@@ -86,6 +92,47 @@ class Review:
         (last,) = self.history[self.history.now - 1 : self.history.now]
         return Moment(float(last["time_s"]), (float(last["total_h"]), float(last["total_high_h"])))
 
+    def _merge_with_earlier(self, change: Change) -> None:
+        """A change that was misread leaves a trail of others. Try one in place of the last few."""
+        trail = [
+            other
+            for other in self.changes
+            if other.found_row <= change.found_row
+            and other.target != "nothing"
+            and other.row >= self.history.oldest
+            and change.row - other.found_row < _TRAIL_DELAYS * (other.found_row - other.row + 8)
+        ]
+        for count in range(min(len(trail), 5), 1, -1):
+            if trail[-1] is change and self._merge(trail[-count:]):
+                return
+
+    def _merge(self, trail: list[Change]) -> bool:
+        keeper = next((change for change in trail if change.raised_s is not None), trail[0])
+        first = min(change.row for change in trail)
+        rest = [other for other in self.changes if all(other is not one for one in trail)]
+        onsets = self._onsets(
+            3 * first - 2 * keeper.found_row - 8, keeper.found_row - 1, near=first
+        )
+        single = self._diagnose(onsets, rest, first, self.history.now - first).change
+        one, several = (
+            self.history.log_likelihood(onsets[0], self.noise, changes)
+            for changes in ([*rest, single], self.changes)
+        )
+        if (several - one) / self._spread(self.history.now - first) > _EXTRA_CHANGE_LOG_ODDS * (
+            len(trail) - 1
+        ):
+            return False
+        for change in trail:
+            if change is not keeper:
+                change.target, change.opening = "nothing", np.zeros_like(change.opening)
+                change.review_row = None
+        keeper.review_row = keeper.review_row or 2 * self.history.now - keeper.found_row
+        self._revise(keeper, single, since_row=first)
+        return True
+
+    def _spread(self, age_rows: int) -> float:
+        return float(np.interp(age_rows, AGES_ROWS, excess_spread(self.history.bank.history)[:, 0]))
+
     def _rediagnose(self, change: Change) -> Diagnosis:
         """The best account of a change, given all the others."""
         delay = change.found_row - change.row
@@ -96,12 +143,15 @@ class Review:
     def _diagnose(
         self, onsets: Integers, given: list[Change], row: int, age_rows: int
     ) -> Diagnosis:
-        hindsight, _ = self.history.hindsight(onsets[0], self.noise, given, onsets)
-        spreads = excess_spread(self.history.bank.history)[:, 0]
-        spread = float(np.interp(age_rows, AGES_ROWS, spreads))
-        return diagnose(hindsight, onsets, self.history.now, spread, self._context(given, row))
+        hindsight, intervals = self.history.hindsight(onsets[0], self.noise, given, onsets)
+        moves_m6 = (intervals["change_m6"] + 1e3 * intervals["switch_m6"])[
+            onsets - self.history.now
+        ]
+        leapt = moves_m6 > (_LEAP_SHARE * self.noise.flow_m3h * self.noise.step_h) ** 2
+        context = self._context(given, row, leapt)
+        return diagnose(hindsight, onsets, self.history.now, self._spread(age_rows), context)
 
-    def _context(self, given: list[Change], row: int) -> Context:
+    def _context(self, given: list[Change], row: int, leapt: Flags) -> Context:
         earlier = [change for change in given if change.row <= row]
         running = [story for story in tell(earlier, self.moment()) if story.ended_s is None]
         rates = np.zeros(STATES)
@@ -116,6 +166,8 @@ class Review:
             rates,
             max(standing_m3h, 0) + 1.5 * leaks_m3h,
             self.has_tank,
+            self.noise.flow_m3h,
+            leapt,
         )
 
     def _onsets(self, earliest: int, latest: int, near: int | None = None) -> Integers:
@@ -125,10 +177,10 @@ class Review:
         rows = np.unique(np.concatenate(onsets))
         return rows[(rows >= max(earliest, self.history.oldest, 1)) & (rows <= latest)]
 
-    def _revise(self, change: Change, found: Change) -> None:
+    def _revise(self, change: Change, found: Change, since_row: int | None = None) -> None:
         if found.z_squared < _UNSUPPORTED_Z_SQUARED:
             found = replace(change, target="nothing", opening=np.zeros_like(change.opening))
-        earliest = min(change.row, found.row)
+        earliest = min(since_row or change.row, found.row)
         change.target, change.ramp, change.row = found.target, found.ramp, found.row
         change.opening, change.z_squared, change.lead = found.opening, found.z_squared, found.lead
         self._date(change)

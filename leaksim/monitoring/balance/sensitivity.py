@@ -8,8 +8,8 @@ from leaksim.estimators.arrays import Floats
 from leaksim.estimators.state_space import lane_limits, level_ages
 from leaksim.model.units import HOUR_S, YEAR_S
 from leaksim.monitoring.alarm_limits import excess_spread, gaussian_limit, with_learned_noise
-from leaksim.monitoring.balance.changes import direction
-from leaksim.monitoring.balance.equations import Noise
+from leaksim.monitoring.balance.changes import Change, direction
+from leaksim.monitoring.balance.equations import VOLUME, Noise
 
 LEVELS = 12
 AGES_ROWS = level_ages(LEVELS)
@@ -29,20 +29,27 @@ _FALL_SHARES = np.array([0.1, 0.02, 0.02, 0.02])
 _BLUR_SHARE = 0.0004
 
 
-def limits(noise: Noise, history: Floats, alarms_per_year: float, area_m2: float) -> Floats:
+def limits(noise: Noise, history: Floats, alarms_per_year: float, stuck_m3: float) -> Floats:
     """`ChangeTest.limits` for this noise and this history of the test."""
     degrees = np.maximum(noise.degrees_of_freedom, noise.rows / AGES_ROWS)[:, None]
     rise, fall = excess_spread(history) * with_learned_noise(
         _gaussian_limits(noise.step_h, alarms_per_year), degrees
     )
     ages_h = AGES_ROWS * noise.step_h
-    # A rounded level that no noise dithers can stay off by up to a digit for hours.
-    digit_share = noise.digit_m3**2 / (noise.variances[0] * area_m2**2)
-    stuck_m3 = noise.digit_m3 / 3 * np.clip(digit_share / 3 - 1, 0, 1)
     blur_m3h = np.hypot(_BLUR_SHARE * noise.flow_m3h, stuck_m3 / ages_h)
     as_factor = blur_m3h / noise.flow_m3h
     blur = np.column_stack([blur_m3h, 2 * blur_m3h / ages_h, as_factor, as_factor])
     return lane_limits(rise, fall, blur**2)
+
+
+def stuck_m3(noise: Noise, area_m2: float, changes: list[Change]) -> float:
+    """The standard deviation of level errors that last, and so do not average out."""
+    # A rounded level that no noise dithers can stay off by up to a digit for hours.
+    digit_share = noise.digit_m3**2 / (noise.variances[0] * area_m2**2)
+    rounding_m3 = noise.digit_m3 / 3 * min(max(digit_share / 3 - 1, 0), 1)
+    # A level that has jumped several times will jump again.
+    jumps_m3 = [abs(change.jump[VOLUME]) for change in changes if change.target == "storage"]
+    return max(rounding_m3, float(np.median(jumps_m3)) / 2 if len(jumps_m3) > 2 else 0)
 
 
 @lru_cache(maxsize=64)

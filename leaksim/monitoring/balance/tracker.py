@@ -19,6 +19,7 @@ from leaksim.monitoring.balance.changes import Change
 from leaksim.monitoring.balance.equations import (
     FACTOR_FLOORS,
     INFLOW,
+    SKEWS,
     SUPPLY,
     Noise,
     prior_covariance,
@@ -58,7 +59,7 @@ class Tracker:
         self._changes: list[Change] = []
         self._agenda = _Agenda()
         self._limits = np.ones((3, self.history.bank.lanes.shape[1]))
-        self.history.set_prior(prior_covariance(site, prior, self.noise.flow_m3h))
+        self.history.set_prior(prior_covariance(site, prior, 1.0), self.noise.step_h)
         self.history.replay(0, self.noise, [])
 
     def update(self, intervals: Intervals) -> Iterator[tuple[int, Trace]]:
@@ -126,6 +127,10 @@ class Tracker:
     def _review(self) -> Review:
         return Review(self.history, self.noise, self._changes, bool(self._site.tanks))
 
+    def _stuck_m3(self) -> float:
+        area_m2 = self.history[self.history.now - 1 : self.history.now]["area_m2"][0]
+        return sensitivity.stuck_m3(self.noise, area_m2, self._changes)
+
     def _next_stop(self, spoiling_rows: np.ndarray) -> int:
         now = self.history.now
         return min(
@@ -170,9 +175,8 @@ class Tracker:
             self._learn(_LEARNING_ROWS)
             agenda.learn_row = now + min(max(now // 2, 1), _LEARNING_ROWS)
         if alarmed or due or learns or now % CHECKPOINT_ROWS == 0:
-            area_m2 = float(history[now - 1 : now]["area_m2"][0])
             self._limits = sensitivity.limits(
-                self.noise, history.bank.history, self._alarms_per_year, area_m2
+                self.noise, history.bank.history, self._alarms_per_year, self._stuck_m3()
             )
         if now % CHECKPOINT_ROWS == 0 and any(
             0 <= change.row - history.oldest < CHECKPOINT_ROWS for change in self._changes
@@ -200,11 +204,12 @@ class Tracker:
         self._changes[:] = review.measured()
         moment = review.moment()
         stories = ledger.tell(self._changes, moment)
+        least_m3 = _OUTLIER_Z * self._stuck_m3()
         for story in stories:
             if (
                 story.first.raised_s is None
                 and story.first.review_row
-                and ledger.deserves_alarm(story)
+                and ledger.deserves_alarm(story, least_m3, self.noise.flow_m3h)
             ):
                 story.first.raised_s = moment.time_s
         told = {id(story.first) for story in stories}
@@ -228,7 +233,8 @@ class Tracker:
         # Early on, each look doubles what is known, and the whole past is worth filtering again.
         young = start == 0
         if young:
-            history.set_prior(prior_covariance(self._site, self._prior, guess.flow_m3h))
+            prior = prior_covariance(self._site, self._prior, guess.flow_m3h)
+            history.set_prior(prior, guess.step_h)
         noise = guess
         if self.noise.rows >= _FEWEST_ROWS_TO_ALARM:
             noise = replace(guess, variances=self.noise.variances)
@@ -241,3 +247,4 @@ class Tracker:
             self.noise = noise
         if young:
             history.replay(0, self.noise, self._changes)
+        self.noise = replace(self.noise, skews_h=tuple(history.belief.mean[SKEWS].tolist()))
