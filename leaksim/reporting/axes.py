@@ -64,9 +64,13 @@ class Timeline:
         )
         axes.set_xlabel(f"Local time ({self.display.timezone})")
 
+    def within(self, table: pd.DataFrame) -> pd.DataFrame:
+        return table[table["time_s"].between(self.start_s, self.end_s)]
+
     def thin(self, table: pd.DataFrame, how: str = "last", width_s: float = 0) -> pd.DataFrame:
         """A row for each stretch of time, and an empty one in each gap so that lines break."""
         width_s = width_s or self.span_s / _BUCKETS
+        table = self.within(table)
         groups = table.groupby(((table["time_s"] - self.start_s) // width_s).to_numpy())
         thinned = groups.agg(how).assign(time_s=groups["time_s"].mean())
         steps_s = thinned["time_s"].diff()
@@ -108,22 +112,27 @@ class Timeline:
         return self.span_s > _LONGEST_DRAWN_IN_FULL_S
 
 
-def fit_limits(axes: "Axes", drawn: Sequence[Floats], *, zero: bool = False) -> None:
+def fit_limits(axes: "Axes", drawn: Sequence[Floats], *, is_flow: bool) -> None:
     """Vertical limits that ignore the start, where estimates swing and bands are huge.
 
-    Each of `drawn` holds a row of values, and may add rows for their bounds.
+    Each of `drawn` holds a row of values, and may add rows for their bounds. Flows are shown from
+    zero, with every peak; for factors a passing spike is not worth the room.
     """
-    points = [0.0] if zero else []
-    for values, *bounds in drawn:
-        known = np.flatnonzero(np.isfinite(values))
-        settled = known[len(known) // 8 :]
-        points += list(values[settled])
-        if bounds and len(settled):
-            below, above = (np.nanmedian(bound[settled] - values[settled]) for bound in bounds)
-            points += [values[settled].min() + below, values[settled].max() + above]
-    finite = np.array(points)[np.isfinite(points)]
-    if len(finite) and (reach := np.ptp(finite)) > 1e-9:
-        axes.set_ylim(finite.min() - 0.1 * reach, finite.max() + 0.15 * reach)
+    points = [0.0] if is_flow else []
+    for rows in drawn:
+        values, *bounds = rows[:, np.isfinite(rows).all(axis=0)]
+        if not len(values):
+            continue
+        is_settled = np.arange(len(values)) >= len(values) // 8
+        below = above = 0.0
+        if bounds:
+            widths = bounds[1] - bounds[0]
+            is_settled |= widths < 1.2 * np.percentile(widths[is_settled], 95)
+            below, above = (np.median((bound - values)[is_settled]) for bound in bounds)
+        extremes = np.percentile(values[is_settled], [0, 100] if is_flow else [0.5, 99.5])
+        points += [extremes[0] + below, extremes[1] + above, values[-1]]
+    if points and (reach := np.ptp(points)) > 1e-9:
+        axes.set_ylim(min(points) - 0.1 * reach, max(points) + 0.15 * reach)
 
 
 def ignore_wild_values(axes: "Axes", values: Floats) -> None:

@@ -78,9 +78,9 @@ class Unit:
     def parts(self, estimate: Estimate) -> tuple[str, str]:
         """The value and its interval, with the decimals that the interval's width supports."""
         value, low, high = (x / self.size for x in (estimate.value, estimate.low, estimate.high))
-        decimals = decimals_for(value)
+        decimals = decimals_for(value, self.digits)
         if high > low:
-            decimals = min(decimals_for(high - low, 2), decimals_for(max(-low, high), 4))
+            decimals = min(decimals_for(high - low, 2), decimals_for(max(-low, high), self.digits))
         if low > 0:
             decimals = max(decimals, decimals_for(value, 2))
         return number(value, decimals), f"{number(low, decimals)} to {number(high, decimals)}"

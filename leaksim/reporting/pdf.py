@@ -91,7 +91,8 @@ def _svg(plot: Plot) -> str:
     rows = -(-len(plot.panels) // plot.columns)
     between_mm = _TITLE_MM + (0 if plot.shares_x else _TIME_AXIS_MM)
     height_mm = rows * plot.panel_height_mm + (rows - 1) * between_mm + _TITLE_MM + _TIME_AXIS_MM
-    width_mm = (_WIDTH_MM - right_mm) / plot.columns - _LEFT_MM
+    apart_mm = _LEFT_MM + _RIGHT_MM
+    width_mm = (_WIDTH_MM - _LEFT_MM - right_mm + apart_mm) / plot.columns - apart_mm
     figure = Figure((_WIDTH_MM / _INCH_MM, height_mm / _INCH_MM))
     grid = figure.add_gridspec(
         rows,
@@ -101,7 +102,7 @@ def _svg(plot: Plot) -> str:
         top=1 - _TITLE_MM / height_mm,
         bottom=_TIME_AXIS_MM / height_mm,
         hspace=between_mm / plot.panel_height_mm,
-        wspace=_LEFT_MM / width_mm,
+        wspace=apart_mm / width_mm,
     )
     for index, draw in enumerate(plot.panels):
         axes = figure.add_subplot(grid[index])

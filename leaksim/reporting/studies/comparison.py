@@ -90,34 +90,50 @@ def _scenario_summary(comparison: Comparison, scenario: Scenario) -> list[Block]
     return blocks
 
 
-def _verdict(summary: pd.DataFrame, display: Display) -> Verdict:
-    def ranked(measure: str, baseline: bool = False) -> pd.DataFrame:
-        rows = summary[(summary["measure"] == measure) & (summary["baseline"] == baseline)]
-        return rows.dropna(subset="value").sort_values("value").set_index("strategy")
+def _ranked(summary: pd.DataFrame, measure: str, *, baseline: bool = False) -> pd.DataFrame:
+    """One measure by strategy, best first."""
+    rows = summary[(summary["measure"] == measure) & (summary["baseline"] == baseline)]
+    return rows.dropna(subset="value").sort_values("value").set_index("strategy")
 
-    headline, sentences = "There is no leak to find in this scenario", []
-    if len(delays := ranked("delay_h")):
-        times = {name: duration(hours * HOUR_S) for name, hours in delays["value"].items()}
-        first, *others = times
-        headline = f"“{first}” finds the leak {'soonest, ' if others else ''}in {times[first]}"
-        if others:
-            is_close = delays["high"].iloc[0] >= delays["low"].iloc[1]
-            overlap = ", and their intervals overlap" if is_close else ""
-            sentences.append(f"Next is “{others[0]}” with {times[others[0]]}{overlap}.")
-        sentences += [
-            f"The baseline “{name}” takes {duration(hours * HOUR_S)}."
-            for name, hours in ranked("delay_h", baseline=True)["value"].items()
-        ]
+
+def _verdict(summary: pd.DataFrame, display: Display) -> Verdict:
+    headline, *sentences = _on_detection(summary)
     for measure in ("loss_low_error_m3h", "new_leak_error_m3h"):
-        if len(errors := ranked(measure)["value"]) > 1:
+        if len(errors := _ranked(summary, measure)["value"]) > 1:
             sentences.append(
                 f"“{errors.index[0]}” has the least {MEASURES[measure].label.lower()}, "
                 f"{display.flow(errors.iloc[0])}."
             )
-    if len(negative := ranked("negative_loss_share")["value"]) and negative.iloc[-1] > 0.01:
+    negative = _ranked(summary, "negative_loss_share")["value"]
+    if len(negative) and negative.iloc[-1] > 0.01:
         share = percent(negative.iloc[-1])
         sentences.append(f"“{negative.index[-1]}” gives negative losses {share} of the time.")
     return Verdict("plain", headline, [" ".join(sentences)] if sentences else [])
+
+
+def _on_detection(summary: pd.DataFrame) -> list[str]:
+    """A headline, and the sentences that follow it."""
+    delays, missed = _ranked(summary, "delay_h"), _ranked(summary, "missed_share")["value"]
+    if not len(delays):
+        return ["There is no leak to find in this scenario"]
+    if (missed == 1).all():
+        return ["No strategy finds the leak"]
+    times = {name: duration(hours * HOUR_S) for name, hours in delays["value"].items()}
+    first, *others = times
+    lines = [f"“{first}” finds the leak in {times[first]}"]
+    if others and delays["high"].iloc[0] < delays["low"].iloc[1]:
+        lines[0] = f"“{first}” finds the leak soonest, in {times[first]}"
+        lines.append(f"Next is “{others[0]}”, in {times[others[0]]}.")
+    elif others:
+        lines.append(
+            f"“{others[0]}” takes {times[others[0]]}, and the intervals do not set the two apart."
+        )
+    if missed[first] > 0:
+        lines.append(f"“{first}” misses {percent(missed[first])} of leaks.")
+    return lines + [
+        f"The baseline “{name}” takes {duration(hours * HOUR_S)}."
+        for name, hours in _ranked(summary, "delay_h", baseline=True)["value"].items()
+    ]
 
 
 def _table(summary: pd.DataFrame, display: Display) -> Table:
@@ -154,8 +170,9 @@ def _traces(comparison: Comparison, scenario: Scenario) -> list[Block]:
             )
             own = runs[strategy][["time_s", name]]
             drawn.append(timeline.line(axes, own, name, unit, color=colour, label=label, lw=0.9))
-            drawn.append(timeline.line(axes, truth[["time_s", name]], name, unit, **marks.TRUTH))
-        marks.fit_limits(axes, drawn, zero=title == "losses")
+            dashed = marks.TRUTH | {"color": colour, "linewidth": 0.6}
+            drawn.append(timeline.line(axes, truth[["time_s", name]], name, unit, **dashed))
+        marks.fit_limits(axes, drawn, is_flow=title == "losses")
         timeline.frame(axes, ticks=5)
         marks.name_panel(
             axes, f"{marks.key_label(strategy, 18)}: {title}", unit.label or "true ÷ read"

@@ -98,4 +98,5 @@ def _setups_table(setups: pd.DataFrame, display: Display) -> Table:
         )
         for row in setups.itertuples()
     ]
-    return Table(("Set-up", "Meaning", "Times as soon", "Seen in a day"), rows, "llrr")
+    caption = "The last column is the smallest such leak; a dash means outside the sizes tried."
+    return Table(("Set-up", "Meaning", "Times as soon", "Found in a day"), rows, "llrr", caption)

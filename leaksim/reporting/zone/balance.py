@@ -16,15 +16,14 @@ _LEAST_ROWS_A_MEAN = 6
 _WIDTHS_S = (60, 300, 900, HOUR_S, 3 * HOUR_S, DAY_S, 3 * DAY_S, WEEK_S)
 
 
-def unaccounted(result: Result) -> tuple[float, float]:
-    """Metered water in, less water out and stored [m³], and the time that this covers [s]."""
-    intervals = _intervals(result)
-    return float(_imbalance_m3(intervals).sum()), float(intervals["step_s"].sum())
+def unaccounted_m3(result: Result) -> float:
+    """Metered water in, less water out and stored, over the time that all were read."""
+    return float(_imbalance_m3(_intervals(result)).sum())
 
 
-def mean_width_s(time_s: Floats) -> float:
+def mean_width_s(time_s: Floats, span_s: float) -> float:
     step_s = np.median(np.diff(time_s)) if len(time_s) > 1 else 0
-    least_s = max((time_s[-1] - time_s[0]) / _MOST_MEANS, _LEAST_ROWS_A_MEAN * step_s)
+    least_s = max(span_s / _MOST_MEANS, _LEAST_ROWS_A_MEAN * step_s)
     return next((width_s for width_s in _WIDTHS_S if width_s >= least_s), 4 * WEEK_S)
 
 

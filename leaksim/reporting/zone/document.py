@@ -57,7 +57,7 @@ def _details(result: Result, plots: ZonePlots) -> list[Block]:
         *section("Water as metered", balance.volumes_table(result, display)),
         *section("Faults and overflows", faults_table(result.events, timeline.end_s, display)),
         *section("All leaks and meter changes", events_table(unlisted, display)),
-        *section("Losses and meter factors", _estimates(plots)),
+        *section("Estimates over time", _estimates(plots)),
         *section("What the data cannot separate", Bullets(doubts)),
         *(night_flow.pages(indicators, timeline) if indicators else []),
         *(hindsight.pages(findings, result.notes, plots) if findings else []),
@@ -78,7 +78,11 @@ def _estimates(plots: ZonePlots) -> Plot:
     names = plots.known(
         "loss_high_m3h", "loss_low_m3h", "inflow_factor", "supply_factor", "meter_ratio"
     )
-    caption = "Bands are 95% intervals. True flow is a meter's factor times its reading."
+    if front_page.close_up(plots):
+        names = [*plots.known("loss_m3h", "new_leak_m3h")[:1], *names]
+    caption = "Bands are 95% intervals."
+    if len(names) > 1:
+        caption += " True flow is a meter's factor times its reading."
     return Plot([plots.estimate(name) for name in names], caption, 30)
 
 

@@ -47,6 +47,8 @@ def label(event: Event) -> str:
 
 
 def size(event: Event, display: Display) -> str:
+    if event.withdrawn:
+        return MISSING
     if event.kind == "meter" and event.factor:
         return f"factor {RATIO.interval(event.factor)}"
     return display.flow.interval(event.flow_m3h) if event.flow_m3h else MISSING
@@ -103,8 +105,8 @@ def events_table(
         "Alarm after": [duration(e.raised_s and e.raised_s - e.onset_s) for e in shown],
         "Lasted": [_lasted(e) for e in shown],
         "Size": [size(e, display) for e in shown],
-        "Lost": [display.volume(e.volume_m3) for e in shown],
-        "Cost": [display.money(e.cost) for e in shown],
+        "Lost": [display.volume(e.volume_m3 or None) for e in shown],
+        "Cost": [display.money(e.cost or None) for e in shown],
     }
     align = dict(zip(columns, "llrrlrr", strict=True))
     columns = {name: cells for name, cells in columns.items() if set(cells) - {MISSING}}
@@ -128,7 +130,7 @@ def faults_table(events: Sequence[Event], end_s: float, display: Display) -> Tab
             f"{len(group):,}",
             duration(sum((event.ended_s or end_s) - event.onset_s for event in group)),
             display.time(group[0].onset_s),
-            "still open" if still_open(group) else display.time(group[-1].ended_s),
+            "ongoing" if still_open(group) else display.time(group[-1].ended_s),
         )
         for name, group in groups.items()
     ]
@@ -154,7 +156,7 @@ def _meter(event: Event) -> str:
 def _lasted(event: Event) -> str:
     if event.withdrawn:
         return MISSING
-    return "open" if event.ended_s is None else duration(event.ended_s - event.onset_s)
+    return "ongoing" if event.ended_s is None else duration(event.ended_s - event.onset_s)
 
 
 def _weight(event: Event) -> tuple[bool, bool, bool, float]:

@@ -8,7 +8,8 @@ import numpy as np
 
 from leaksim.model.events import Event
 from leaksim.model.results import Result
-from leaksim.model.units import DAY_S, HOUR_S
+from leaksim.model.units import DAY_S
+from leaksim.reporting.axes import Timeline
 from leaksim.reporting.blocks import Block, Plot, Tile, Tiles, section
 from leaksim.reporting.display import Display, count, duration, percent
 from leaksim.reporting.zone import balance
@@ -65,16 +66,14 @@ def _standing_loss(result: Result, display: Display) -> list[str]:
             "on an assumed night use, while a new leak is measured."
         )
         return [] if leakage_m3h is None else [sentence]
-    if not result.site.channels.supply or standing(result.events, "leak", "meter"):
+    loss = result.estimates.get("loss_m3h")
+    if not loss or standing(result.events, "leak", "meter"):
         return []
-    volume_m3, covered_s = balance.unaccounted(result)
-    if not covered_s:
-        return []
-    more, cause = ("more", "standing loss and ") if volume_m3 >= 0 else ("less", "")
+    volume_m3 = balance.unaccounted_m3(result)
     return [
-        f"Over the log, {display.volume(abs(volume_m3))} {more} was metered in than was metered "
-        f"out or stored ({display.flow(abs(volume_m3) / covered_s * HOUR_S)}), which is "
-        f"{cause}meter error."
+        f"The standing loss is {display.flow.interval(loss)}. Before calibration, "
+        f"{display.volume(abs(volume_m3))} {'more' if volume_m3 >= 0 else 'less'} was metered in "
+        "than was metered out or stored."
     ]
 
 
@@ -107,17 +106,37 @@ def _leakage_now(running: list[Event], display: Display) -> tuple[str, str]:
     return display.flow(leak_flow_m3h(running)), count(len(running), "leak")
 
 
+def close_up(plots: ZonePlots) -> Timeline | None:
+    """The time around the events that matter, if they would be a sliver of the whole log."""
+    whole = plots.timeline
+    found = standing(plots.events, "leak", "meter")
+    if not (events := still_open(found) or found):
+        return None
+    start_s = min(event.onset_s for event in events)
+    end_s = max(event.ended_s or whole.end_s for event in events)
+    margin_s = max(2 * (end_s - start_s), DAY_S)
+    near = replace(
+        whole,
+        start_s=max(start_s - 2 * margin_s, whole.start_s),
+        end_s=min(end_s + margin_s, whole.end_s),
+    )
+    return near if near.span_s < whole.span_s / 4 else None
+
+
 def _plot(result: Result, plots: ZonePlots) -> Plot:
     names = plots.telling_names()
     if not names:
         return Plot([plots.signal(result.readings, "inflow")], "", 60)
-    width_s = balance.mean_width_s(result.readings.time_s)
+    caption = "The band is the 95% interval."
+    if timeline := close_up(plots):
+        plots = replace(plots, timeline=timeline)
+        caption = f"Only the time around the event is shown. {caption}"
+    width_s = balance.mean_width_s(result.readings.time_s, plots.timeline.span_s)
 
     def draw(name: str, axes: "Axes") -> None:
         measured = balance.measured_loss(result, width_s) if name == "loss_m3h" else None
         plots.estimate(name, measured)(axes)
 
-    caption = "The band is the 95% interval."
     if "loss_m3h" in names:
         caption += (
             " Each dot is water in, less water out and stored, after calibration, as a mean over "

@@ -65,7 +65,7 @@ def _methods_plot(methods: list[MethodFit], plots: ZonePlots) -> Plot:
                 line = fit.trajectory[["time_s", name]]
                 drawn.append(plots.timeline.line(axes, line, name, unit, **style))
         drawn += plots.draw_truth(axes, name)
-        marks.fit_limits(axes, drawn, zero=True)
+        marks.fit_limits(axes, drawn, is_flow=True)
         plots.timeline.frame(axes)
         marks.name_panel(axes, ESTIMATE_NAMES[name], unit.label)
 

@@ -82,12 +82,14 @@ class ZonePlots:
         unit, line = unit_of(name, self.timeline.display), self.timeline.line
         drawn = [line(axes, self.trajectory, name, unit, color=marks.BLUE, label="Estimate")]
         drawn += self.draw_truth(axes, name)
+        if evidence is not None:
+            evidence = self.timeline.within(evidence)
         if evidence is not None and len(evidence):
             values = evidence["flow_m3h"].to_numpy() / unit.size
             x = self.timeline.x(evidence["time_s"])
             axes.plot(x, values, ".", color=marks.GREY, label="Measured", zorder=1.5)
             drawn.append(np.percentile(values, [[10, 90]]))
-        marks.fit_limits(axes, drawn, zero=unit is not RATIO)
+        marks.fit_limits(axes, drawn, is_flow=unit is not RATIO)
         self._mark_events(axes, self._events_behind(name))
         self.timeline.frame(axes)
         marks.name_panel(axes, ESTIMATE_NAMES[name], unit.label or "true ÷ read")
@@ -101,6 +103,7 @@ class ZonePlots:
         return [event for event in leaks if (event.where == "downstream") == is_downstream]
 
     def _mark_events(self, axes: "Axes", events: list[Event]) -> None:
+        events = [e for e in events if (e.ended_s or np.inf) >= self.timeline.start_s]
         if not events:
             return
         self._shade(axes, events, marks.VERMILION, "Leak" if events[0].kind == "leak" else "Change")
@@ -113,7 +116,6 @@ class ZonePlots:
                 color=marks.VERMILION,
                 markersize=4.5,
                 transform=axes.get_xaxis_transform(),
-                clip_on=False,
                 label="Alarm",
             )
 

@@ -51,7 +51,9 @@ def _coverage(result: Result) -> Table:
                 duration(steps_s.max()),
             )
         )
-    return Table(("Role", "Column", "Read as", "Step", "Known", "Longest gap"), rows, "lllrrr")
+    return Table(
+        ("Role", "Column", "Read as", "Step", "Rows filled", "Longest gap"), rows, "lllrrr"
+    )
 
 
 def _rows(result: Result) -> Table:
@@ -61,7 +63,9 @@ def _rows(result: Result) -> Table:
         (f"Not used: {rejection.reason}", f"{rejection.count:,}", ", ".join(rejection.examples))
         for rejection in origin.rejections
     ]
-    return Table(("Rows", "Count", "For example" if origin.rejections else ""), rows, "lrl")
+    columns = 3 if origin.rejections else 2
+    header = ("Rows", "Count", "For example")
+    return Table(header[:columns], [row[:columns] for row in rows], "lrl"[:columns])
 
 
 def _site_assumptions(site: Site) -> list[str]:

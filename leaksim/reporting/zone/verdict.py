@@ -67,10 +67,13 @@ def _faults(events: Sequence[Event], display: Display) -> list[str]:
     if overflows := standing(events, "overflow"):
         spilt_m3 = sum(event.volume_m3 or 0 for event in overflows)
         spilt = f", spilling {display.volume(spilt_m3)}" if spilt_m3 else ""
-        sentences.append(f"The tank overflowed {count(len(overflows), 'time')}{spilt}.")
+        times = {1: "once", 2: "twice"}.get(len(overflows), f"{len(overflows):,} times")
+        sentences.append(f"The tank overflowed {times}{spilt}.")
     if faults := standing(events, "sensor"):
         sentence = f"Readings were set aside during {count(len(faults), 'sensor fault')}."
         if uncleared := [event_words.label(event) for event in still_open(faults)]:
             sentence += f" Not yet cleared: {'; '.join(uncleared[:_MAX_TOLD])}."
         sentences.append(sentence)
+    if withdrawn := sum(event.withdrawn for event in events):
+        sentences.append(f"Later data withdrew {count(withdrawn, 'alarm')}.")
     return sentences

@@ -59,5 +59,11 @@ def test_a_single_row_still_makes_a_report(make_result, pdf_pages):
 def test_a_silent_meter_does_not_pose_as_lost_water(make_result):
     result = make_result(rows=1201)
     result.readings.series[1].volume_m3[101:701] = np.nan
-    volume_m3, covered_s = balance.unaccounted(result)
-    assert (volume_m3, covered_s) == pytest.approx((2 * 50, 50 * 3600))
+    assert balance.unaccounted_m3(result) == pytest.approx(2 * 50)  # 2 m³/h for 50 h
+
+
+def test_page_one_closes_in_on_a_leak_too_recent_to_see_in_the_whole_log(make_result, pdf_pages):
+    first, *rest = pdf_pages(make_result(rows=8760, step_s=3600, events=[leak(363)]))
+    assert "27 Dec" in first  # a tick that an axis of months would not have
+    assert "Only the time around the event" in first
+    assert "Water lost" in " ".join(rest)
