@@ -22,7 +22,7 @@ from leaksim.simulation.truth import ESTIMATED
 from leaksim.simulation.variants import with_fault, with_gap, with_leak
 from leaksim.studies import intervals
 from leaksim.studies.false_alarms import HealthyPeaks, period_peaks
-from leaksim.studies.marking import first_alarm_s, mark_events
+from leaksim.studies.marking import ALARM_KINDS, first_alarm_s, mark_events
 from leaksim.studies.oracle import oracle_score
 from leaksim.studies.parallel import run_many
 
@@ -101,7 +101,7 @@ def happenings(seed, onset_s):
     step = 0.05 * rng.choice([-1, 1], 2)
     # An inflow meter that freezes at zero while the pump rests is doing no wrong.
     truth = simulate_scenario(site).truth
-    pumping = truth["high_pressure_share"].rolling(2).min() == 1
+    pumping = truth["high_pressure_share"].rolling(2).min() > 0.99
     pumping_s = (truth["time_s"][pumping] - site.start_s).to_numpy()
     freeze_s = pumping_s[pumping_s > onset_s][0] if frozen == "inflow" else onset_s
     spike = 0.5 if spiking == "level" else 2.0
@@ -218,7 +218,7 @@ def print_failures(study):
 def one_leak_outcome(log, site, onset_s, repair_s):
     """`right`, or how the events of a log with one leak and its repair fall short."""
     events = monitor_readings(read_logs(log, site), site).events
-    events = [event for event in events if event.kind in ("leak", "meter")]
+    events = [event for event in events if event.kind in ALARM_KINDS]
     if [event.kind for event in events] != ["leak"]:
         return f"events: {', '.join(event.kind for event in events) or 'none'}"
     if not 0 <= events[0].raised_s - onset_s <= DAY_S:

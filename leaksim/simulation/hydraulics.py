@@ -10,11 +10,11 @@ from leaksim.estimators.arrays import Floats
 from leaksim.model.errors import InputError
 from leaksim.model.scenario import Scenario, spoken_duration
 from leaksim.model.scenario_outflow import Draw, Intermittence, Leak, RandomDraws
-from leaksim.model.scenario_supply import Period, Pump, VariableSpeed, window_minutes
+from leaksim.model.scenario_supply import Period, VariableSpeed
 from leaksim.simulation import integrator as at
 from leaksim.simulation.clock import DAY_MINUTES, Minutes, minutes_of_week
 from leaksim.simulation.demand import demand_m3h
-from leaksim.simulation.inlet import inlet_corners, longest_substep_s
+from leaksim.simulation.inlet import inlet_corners, longest_substep_s, tariff_changes
 from leaksim.simulation.randomness import stream
 
 MAX_EVENTS_A_DAY = 5000
@@ -64,7 +64,7 @@ class Zone:
                 for index, user in enumerate(demand.random_draws):
                     yield self._irregular_user(user, entry, f"{part} user {index}")
         if pump and pump.hours:
-            yield self._tariff(*_tariff_changes(pump, minutes))
+            yield self._tariff(*tariff_changes(pump, minutes))
         if pump and pump.speed and pump.speed.follows == "random":
             yield self._drive(pump.speed)
 
@@ -194,16 +194,6 @@ def _stop_volumes_m3(scenario: Scenario) -> dict[bool, list[float]]:
         True: tank.volume_m3([pump.on_below_m, pump.off_above_m]).tolist(),
         False: tank.volume_m3([reserve_m, pump.on_below_m]).tolist(),
     }
-
-
-def _tariff_changes(pump: Pump, minutes: Minutes) -> tuple[list[int], list[bool]]:
-    """The start and each time that cheap hours begin or end, and whether they then hold."""
-    cheap = np.zeros(DAY_MINUTES, dtype=bool)
-    for opens, closes in map(window_minutes, pump.hours):
-        cheap[np.arange(opens, closes + DAY_MINUTES * (closes < opens)) % DAY_MINUTES] = True
-    in_hours = np.tile(cheap, 7)[minutes]
-    changes = np.flatnonzero(np.diff(in_hours, prepend=~in_hours[0]))
-    return (60 * changes).tolist(), in_hours[changes].tolist()
 
 
 def _refuse_chatter(events: int, time_s: int, name: str) -> None:

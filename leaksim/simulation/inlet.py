@@ -1,11 +1,12 @@
-"""What a pump or a float valve lets in at each level of the tank."""
+"""What a pump or a float valve lets in at each level of the tank, and when."""
 
 import numpy as np
 
 from leaksim.estimators.arrays import Floats
 from leaksim.model.scenario import Scenario
-from leaksim.model.scenario_supply import Pump
+from leaksim.model.scenario_supply import Pump, window_minutes
 from leaksim.model.units import HOUR_S
+from leaksim.simulation.clock import DAY_MINUTES, Minutes
 from leaksim.simulation.integrator import CORNER_INFLOW, CORNER_VOLUME
 
 
@@ -46,3 +47,13 @@ def longest_substep_s(corners: Floats) -> int:
     """A minute, or a tenth of the time in which the inlet answers the level if that is less."""
     answer_per_h = np.abs(np.diff(corners[CORNER_INFLOW]) / np.diff(corners[CORNER_VOLUME])).max()
     return int(np.clip(0.1 * HOUR_S / max(answer_per_h, 1.0), 1, 60))
+
+
+def tariff_changes(pump: Pump, minutes: Minutes) -> tuple[list[int], list[bool]]:
+    """The start and each time that cheap hours begin or end, and whether they then hold."""
+    cheap = np.zeros(DAY_MINUTES, dtype=bool)
+    for opens, closes in map(window_minutes, pump.hours):
+        cheap[np.arange(opens, closes + DAY_MINUTES * (closes < opens)) % DAY_MINUTES] = True
+    in_hours = np.tile(cheap, 7)[minutes]
+    changes = np.flatnonzero(np.diff(in_hours, prepend=~in_hours[0]))
+    return (60 * changes).tolist(), in_hours[changes].tolist()

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from leaksim.estimators.arrays import Floats
+from leaksim.model.errors import InputError
 from leaksim.model.events import Event, iso_time
 from leaksim.model.readings import Readings
 from leaksim.model.results import RESULT_FORMAT
@@ -99,5 +100,7 @@ def _sensor_table(scenario: Scenario, record: Floats, elapsed_s: Floats) -> pd.D
     logged = np.ones(len(elapsed_s), dtype=bool)
     for gap in scenario.sensors.gaps:
         logged &= ~during(gap, elapsed_s)
+    if logged.sum() < 2:
+        raise InputError(f"{scenario.name}: sensors.gaps leave under two rows. Shorten the gaps.")
     table = pd.DataFrame(columns, copy=False)
     return table if logged.all() else table[logged].reset_index(drop=True)

@@ -14,6 +14,7 @@ from leaksim.studies import intervals
 from leaksim.studies.baselines import BASELINE_DESCRIPTIONS
 from leaksim.studies.batches import Batches, seeded_runs
 from leaksim.studies.false_alarms import HealthyPeaks, healthy_runs, pooled_peaks, usual_rate
+from leaksim.studies.marking import ALARM_KINDS
 from leaksim.studies.outcomes import MEASURES, Comparison
 from leaksim.studies.parallel import Progress
 from leaksim.studies.trial import Strategies, Trial, healthy_peaks, run_trial
@@ -132,7 +133,7 @@ def _distinct(names: list[str], taken: Sequence[str] = ()) -> list[str]:
 def _history_s(scenario: Scenario) -> float:
     """The time before the first leak or meter fault, which the monitor has for learning."""
     events = simulate_scenario(scenario).true_events
-    onsets_s = [one.onset_s - scenario.start_s for one in events if one.kind in ("leak", "meter")]
+    onsets_s = [one.onset_s - scenario.start_s for one in events if one.kind in ALARM_KINDS]
     return min(onsets_s, default=min(HISTORY_S, scenario.duration_s / 2))
 
 

@@ -1,15 +1,18 @@
 """How long each size of leak takes to find, and what better instruments would buy."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from leaksim.model.errors import InputError
+from leaksim.model.events import Event
 from leaksim.model.scenario import Scenario, ScenarioSource, load_scenario
 from leaksim.model.units import DAY_S, HOUR_S
 from leaksim.monitoring.monitor import Monitor
+from leaksim.monitoring.watch import State
 from leaksim.simulation.randomness import stream
 from leaksim.simulation.simulate import Simulation, simulate_scenario
 from leaksim.simulation.variants import healthy, usual_flows, with_leak
@@ -17,7 +20,7 @@ from leaksim.studies import intervals
 from leaksim.studies.baselines import BASELINE_DESCRIPTIONS, baselines_for
 from leaksim.studies.batches import Batches, seeded_runs
 from leaksim.studies.false_alarms import healthy_runs, period_s, pooled_peaks, usual_rate
-from leaksim.studies.marking import first_alarm_s
+from leaksim.studies.marking import ALARM_KINDS, first_alarm_s
 from leaksim.studies.outcomes import Detectability
 from leaksim.studies.parallel import Progress
 from leaksim.studies.trial import delay_measures, healthy_peaks
@@ -26,6 +29,7 @@ from leaksim.studies.upgrades import Setup, setups_for
 _BALANCE_SIZES = (0.0025, 0.005, 0.01, 0.02, 0.05, 0.1)
 _DISTRICT_SIZES = (0.02, 0.05, 0.1, 0.2, 0.5)
 _MAX_SIZES = 50
+_FIRST_STRETCH_ROWS = 128
 _HISTORY_WEEKS, _HORIZON_WEEKS = 3, 2
 
 
@@ -68,12 +72,8 @@ def study_detectability(
     ]
     rows = [row for found in batches.run(_delays, jobs) for row in found]
     delays = intervals.delay_table(rows, ["setup", "baseline", "leak_share"])
-    delays = delays.sort_values("baseline", kind="stable", ignore_index=True)
-    delays = delays.astype({"leak_share": float})
     delays.insert(3, "leak_m3h", delays["leak_share"] * demand_m3h)
-    delays = pd.concat(
-        [group for _, group in delays.groupby("setup", sort=False)], ignore_index=True
-    )
+    delays = delays.sort_values(["baseline", "setup", "leak_share"], ignore_index=True)
     return Detectability(
         scenario=given,
         seeds=seeds,
@@ -106,11 +106,12 @@ def _delays(
     """One seed's delay on each size, for the monitor and for the baselines that have thresholds."""
     onset_s = round((_HISTORY_WEEKS + stream(run.seed, "onset").random()) * week_s)
     run = healthy(run, onset_s + _HORIZON_WEEKS * week_s)
+    learned = _learned(run, onset_s)
     rows = []
     for share in shares:
         simulation = simulate_scenario(with_leak(run, share, onset_s))
         (leak,) = (event for event in simulation.true_events if event.kind == "leak")
-        alarms_s = {setup: first_raised_s(simulation, leak.onset_s)}
+        alarms_s = {setup: _first_raised_s(simulation, leak, *learned)}
         for name, threshold in thresholds.items():
             score = baselines_for(run)[name](simulation)
             alarms_s[name] = first_alarm_s(leak, simulation.readings.time_s, score, threshold)
@@ -120,12 +121,26 @@ def _delays(
     return rows
 
 
-def first_raised_s(simulation: Simulation, onset_s: float) -> float | None:
-    """When the default monitor first raises a leak or meter event after `onset_s`."""
+def _learned(run: Scenario, onset_s: float) -> tuple[State, int]:
+    """The monitor's state before the leak, which every size shares, and the rows it has read."""
+    simulation = simulate_scenario(run)
+    rows = int(np.searchsorted(simulation.readings.time_s, run.start_s + onset_s))
     monitor = Monitor(simulation.site)
-    monitor.update(simulation.readings)
-    raised_s = [one.raised_s for one in monitor.events() if one.kind in ("leak", "meter")]
-    return min((time_s for time_s in raised_s if time_s and time_s > onset_s), default=None)
+    monitor.update(simulation.readings[:rows])
+    return monitor.state(), rows
+
+
+def _first_raised_s(simulation: Simulation, leak: Event, state: State, row: int) -> float | None:
+    """Carry on from `row`, in ever longer stretches, until a leak or meter event is raised."""
+    monitor, count = Monitor(simulation.site), _FIRST_STRETCH_ROWS
+    monitor.restore(deepcopy(state))
+    while row < len(simulation.readings):
+        monitor.update(simulation.readings[row : row + count])
+        for event in monitor.events():
+            if event.kind in ALARM_KINDS and (event.raised_s or 0) > leak.onset_s:
+                return event.raised_s
+        row, count = row + count, 2 * count
+    return None
 
 
 def _setups_table(delays: pd.DataFrame, setups: list[Setup]) -> pd.DataFrame:

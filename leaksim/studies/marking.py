@@ -11,7 +11,7 @@ from leaksim.model.units import DAY_S
 
 # A fault that has cleared may still be raised this long afterwards.
 _GRACE_S = DAY_S
-_BALANCE_KINDS = ("leak", "meter")
+ALARM_KINDS = ("leak", "meter")
 
 
 @dataclass(frozen=True)
@@ -39,13 +39,13 @@ def mark_events(true_events: Sequence[Event], events: Sequence[Event]) -> Marks:
                 event
                 for event in spare
                 if _raised_during(event, true)
-                and (_same_name(event, true) if by_name else event.kind in _BALANCE_KINDS)
+                and (_same_name(event, true) if by_name else event.kind in ALARM_KINDS)
             )
             if true.id not in found and (event := next(fits, None)):
                 found[true.id] = event
                 spare.remove(event)
                 misnamed |= set() if by_name else {true.id}
-    return Marks(found, misnamed, [event for event in spare if event.kind in _BALANCE_KINDS])
+    return Marks(found, misnamed, [event for event in spare if event.kind in ALARM_KINDS])
 
 
 def _raised_during(event: Event, true: Event) -> bool:

@@ -1,17 +1,19 @@
 """The detection limit: a test that is told everything about a zone except its new leaks.
 
 It reads the same log as the monitor, but knows the true factors, background loss, spill, noise
-levels, sensor faults and how a leak answers pressure. A Kalman filter on the stored volume alone
-leaves white innovations, and the score is the largest one-sided likelihood ratio for a step leak
-over candidate onsets in the last week, as a number of standard deviations.
+levels, sensor faults, tariff hours and how a leak answers pressure. A Kalman filter on the stored
+volume alone leaves white innovations, and the score is the largest one-sided likelihood ratio for a
+step leak over candidate onsets in the last week, as a number of standard deviations.
 """
 
 import numpy as np
 
-from leaksim.estimators.arrays import Floats
+from leaksim.estimators.arrays import Flags, Floats
 from leaksim.estimators.compiled import compiled
 from leaksim.model.channels import METER_ROLES, Role
 from leaksim.model.units import HOUR_S, WEEK_S
+from leaksim.simulation.clock import minutes_of_week
+from leaksim.simulation.inlet import tariff_changes
 from leaksim.simulation.simulate import Simulation
 
 # Each tier of candidates holds this many onsets, twice as far apart as those of the tier before.
@@ -32,8 +34,10 @@ def oracle_score(simulation: Simulation) -> Floats:
         flow_m3h = truth[f"{role}_m3h"].to_numpy()
         volume_m3 = hours * flow_m3h
         if getattr(scenario.sensors, role):
-            volume_m3 = truth[f"{role}_factor"].to_numpy() * readings.volume_m3(role)
-            gain_variance += hours**2 * _flow_variance(simulation, role, flow_m3h)
+            metered = ~_timed_switches(simulation) if role == "inflow" else True
+            metered_m3 = truth[f"{role}_factor"].to_numpy() * readings.volume_m3(role)
+            volume_m3 = np.where(metered, metered_m3, volume_m3)
+            gain_variance += metered * hours**2 * _flow_variance(simulation, role, flow_m3h)
         gained_m3 += (1 if role == "inflow" else -1) * volume_m3 * _sound(simulation, role)
     gained_m3[np.diff(readings.time_s, prepend=0.0) > 1.5 * scenario.step_s] = np.nan
 
@@ -44,6 +48,18 @@ def oracle_score(simulation: Simulation) -> Floats:
     onsets = np.zeros((3, tiers * _ONSETS_A_TIER))
     _test(gained_m3, gain_variance, *_storage(simulation), leak_m3, *onsets, score)
     return score
+
+
+def _timed_switches(simulation: Simulation) -> Flags:
+    """Rows in which the tariff switched the pump. Spot readings miss the same volume every day."""
+    scenario, time_s = simulation.scenario, simulation.readings.time_s
+    if not (scenario.pump and scenario.pump.hours and scenario.sensors.inflow.reading == "instant"):
+        return np.zeros(len(time_s), dtype=bool)
+    changes_s = np.add(
+        scenario.start_s, tariff_changes(scenario.pump, minutes_of_week(scenario))[0]
+    )
+    switches_s = np.intersect1d(changes_s, simulation.pump_switches_s)
+    return np.isin(np.arange(len(time_s)), np.searchsorted(time_s, switches_s, side="right"))
 
 
 def _sound(simulation: Simulation, role: Role) -> Floats:

@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from leaksim.model.errors import InputError
+
 
 @pytest.fixture
 def supply(simulate):
@@ -57,6 +59,11 @@ def test_spikes_and_dropouts_stay_in_their_period(supply):
 def test_a_gap_drops_rows_from_the_log_only(simulate):
     simulation = simulate(sensors={"inflow": {}, "gaps": {"start": "1 d", "duration": "1 h"}})
     assert (len(simulation.sensors), len(simulation.truth)) == (564, 576)
+
+
+def test_a_log_that_is_all_gap_is_refused(simulate):
+    with pytest.raises(InputError, match="Shorten the gaps"):
+        simulate(sensors={"inflow": {}, "gaps": {"start": 0, "duration": "3 d"}})
 
 
 def test_faults_leave_the_water_alone(simulate):

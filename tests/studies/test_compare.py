@@ -1,0 +1,95 @@
+import json
+
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+
+from leaksim.model.errors import InputError
+from leaksim.model.scenario import load_scenario
+from leaksim.monitoring.monitor import monitor_readings
+from leaksim.monitoring.strategies import load_strategy
+from leaksim.simulation.simulate import simulate_scenario
+from leaksim.simulation.variants import revised
+from leaksim.studies.compare import compare_strategies
+
+
+def hourly(name):
+    return revised(load_scenario(name), step="1 h")
+
+
+def values(comparison):
+    return comparison.summary.pivot(index="strategy", columns="measure", values="value")
+
+
+@pytest.fixture(scope="module")
+def counts():
+    return []
+
+
+@pytest.fixture(scope="module")
+def comparison(counts):
+    return compare_strategies(
+        [hourly("new-leak")],
+        ["none", "adaptive"],
+        seeds=4,
+        workers=1,
+        progress=lambda *count: counts.append(count),
+    )
+
+
+def test_adaptive_is_near_the_oracle_and_ahead_of_the_rest(comparison):
+    measures = values(comparison)
+    delay_h = measures["delay_h"]
+    assert delay_h["adaptive"] < min(1.6 * delay_h["oracle"], delay_h["none"])
+    assert measures.loc["adaptive", "missed_share"] == 0
+    assert measures["loss_low_error_m3h"].idxmin() == "adaptive"
+
+
+def test_fewer_false_alarms_never_shorten_the_delay(comparison):
+    assert set(comparison.thresholds["false_alarms_per_year"]) == {1.0}
+    for _, curve in comparison.tradeoff.groupby("strategy"):
+        assert curve.sort_values("false_alarms_per_year")["delay_h"].is_monotonic_decreasing
+
+
+def test_the_result_is_plain_json_with_intervals(comparison, counts):
+    content = json.loads(json.dumps(comparison.to_dict(), allow_nan=False))
+    assert content["strategies"] == ["none", "adaptive"]
+    assert all(row["low"] <= row["value"] <= row["high"] for row in content["summary"])
+    assert counts == [(done, len(counts)) for done in range(1, len(counts) + 1)]
+
+
+def test_a_district_is_set_against_night_flows_and_repeats_exactly():
+    first, again = (compare_strategies([hourly("district")], seeds=1, workers=1) for _ in "12")
+    assert set(values(first).index) == {"adaptive", "night-flow", "rolling-24h"}
+    assert set(first.thresholds["false_alarms_per_year"]) == {3.0}
+    assert_frame_equal(first.summary, again.summary, check_exact=True)
+
+
+def test_a_healthy_scenario_has_no_delay():
+    comparison = compare_strategies([hourly("healthy")], ["adaptive"], seeds=1, workers=1)
+    assert comparison.tradeoff.empty
+    assert "delay_h" not in values(comparison)
+    assert values(comparison).loc["adaptive", "supply_factor_error"] < 0.01
+
+
+def test_no_seeds_are_refused():
+    with pytest.raises(InputError, match="seeds is 0"):
+        compare_strategies(["new-leak"], seeds=0)
+
+
+@pytest.mark.parametrize("seed", [1, 21, 22])
+def test_one_memory_blames_the_meter_and_two_identify_the_leak(seed):
+    simulation = simulate_scenario(load_scenario("forgetting", seed))
+    strategies = [load_strategy(name) for name in ("homogeneous", "non-homogeneous")]
+    assert strategies[0].settings.prior == strategies[1].settings.prior
+    runs = [monitor_readings(simulation.readings, simulation.site, one) for one in strategies]
+    leaking = simulation.truth["leak_1_m3h"] > 0
+    one, two = (run.trajectory[leaking] for run in runs)
+    losses = ["loss_high_m3h", "loss_low_m3h"]
+    assert one[losses].min().min() < -10
+    assert one["supply_factor"].max() > 1.2
+    assert two[losses].min().min() > -1
+    assert (two["supply_factor"] - 0.98).abs().max() < 0.04
+    rise = two[losses].iloc[-1] - two[losses].iloc[0]
+    true_rise = pd.Series([25, 25 * 35 / 55], losses)
+    assert rise.to_numpy() == pytest.approx(true_rise.to_numpy(), rel=0.15)
