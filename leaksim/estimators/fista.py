@@ -13,6 +13,7 @@ from leaksim.estimators.cholesky import drop_unknown, factorise, solve
 from leaksim.estimators.compiled import compiled
 
 _FIRST_ROUND_STEPS = 4
+_DAMPING = 1e-11  # with dependent columns the move is then long, and ends at the first zero
 _ROUNDING = 2e-15
 
 
@@ -29,14 +30,15 @@ class Fista:
         # Both norms bound the largest eigenvalue.
         curvature = min(np.linalg.norm(self._gram, 1), np.linalg.norm(self._gram))
         self._step = 1 / max(float(curvature), 1.0)
-        self._work = (*np.empty((3, size)), np.empty((size, size)), np.empty(size, np.int64))
+        self._point, self._slope, self._move = np.empty((3, size))
+        self._factor, self._support = np.empty((size, size)), np.empty(size, np.int64)
 
     def solve(
         self, start: Floats, penalty: float, tolerance: float, max_steps: int
     ) -> tuple[Floats, float, int]:
         """The solution, its duality gap, and the steps taken."""
         coef, penalties = start * self._scale, penalty / self._scale
-        point, slope, move, factor, support = self._work
+        point, slope = self._point, self._slope
         gram, target, positive = self._gram, self._target, self._positive
         steps, round_steps = 0, _FIRST_ROUND_STEPS
         while True:
@@ -49,7 +51,9 @@ class Fista:
             steps += count
             if count == round_steps:
                 find_slope(gram, target, coef, slope)
-                _solve_on_signs(gram, penalties, coef, slope, move, factor, support)
+                _solve_on_signs(
+                    gram, penalties, coef, slope, self._move, self._factor, self._support
+                )
             round_steps += 1 + round_steps // 4
 
 
@@ -129,13 +133,14 @@ def _solve_on_signs(
     support: Integers,
 ) -> None:
     """Go to the minimum for the current signs, fixing at zero each coefficient that gets there."""
-    size = np.int64(0)
+    size: int = np.int64(0)  # type: ignore[assignment]  # a literal would compile the steps twice
     for j in range(len(coef)):
         if coef[j] != 0:
             support[size] = j
             slope[size] = slope[j] - math.copysign(penalties[j], coef[j])
             for k in range(size + 1):
                 factor[size, k] = gram[j, support[k]]
+            factor[size, size] += _DAMPING
             size += 1
     factorise(factor, size)
     for _ in range(size):

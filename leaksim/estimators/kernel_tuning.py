@@ -1,32 +1,29 @@
 """Kernel ridge that chooses its own alpha, gamma and rank."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any, NamedTuple, Self
+from functools import partial
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from leaksim.estimators.arrays import Floats
 from leaksim.estimators.base import checked_count, checked_data, checked_grid
-from leaksim.estimators.kernel_ridge import KernelEstimator, RidgeSpectrum
+from leaksim.estimators.kernel_ridge import EXACT_ROWS, KernelEstimator
+from leaksim.estimators.kernel_scoring import Scorer, Trial
 from leaksim.estimators.kernels import Features, Kernel, spread_centres
-from leaksim.estimators.moments import Fold, fold_moments, folds_of, moments_of, take
+from leaksim.estimators.moments import folds_of
 
-_EXACT_ROWS = 300
 _FIRST_RANK = 128
-_WORTHWHILE = 0.005  # the least gain in score for which the rank is doubled again
-_GAMMAS = 2.0 ** np.arange(12, -9, -1)  # times 1/(mean squared distance from the mean row)
-_ALPHAS = np.geomspace(10, 1e-12, 53)  # times the kernel matrix's largest eigenvalue
+_ALL_CENTRES = 300  # up to this many rows, each is a centre from the start
+_LONG_LOG_RANK = 2048
+_WORTHWHILE = 0.005  # the least gain in score for which the search goes on
+_HOPELESS = 2  # a score this many times the best is past saving by another alpha
+_GAMMAS = 2.0 ** np.arange(15, -10, -1)  # times 1/(mean squared distance from the mean row)
+_ALPHA_STEPS = 3.0 ** np.arange(8, -9, -1)  # for exact fits, about the best alpha at low rank
 
-_Data = tuple[Floats, Floats, Floats | None]
-
-
-class _Trial(NamedTuple):
-    score: float
-    alpha: float
-    features: Features
-    spectrum: RidgeSpectrum
+_Setting = TypeVar("_Setting")
 
 
 class KernelRidgeCV(KernelEstimator):
@@ -35,7 +32,8 @@ class KernelRidgeCV(KernelEstimator):
     They maximise the marginal likelihood; or with `cv` (as in `LassoCV`) they minimise the
     cross-validated error; or with `fit(..., validation=(X, y))` the error on those rows.
     `alphas` and `gammas` are the values to try, and by default span all that are useful. The
-    rank doubles, up to `max_rank`, for as long as that improves the score `best_score_`.
+    rank doubles for as long as that improves the score `best_score_`, up to `max_rank`: by default
+    the exact fit for up to 10,000 rows, and 2,048 centres beyond.
     """
 
     def __init__(
@@ -48,7 +46,7 @@ class KernelRidgeCV(KernelEstimator):
         degree: int = 3,
         coef0: float = 1.0,
         fit_intercept: bool = True,
-        max_rank: int = 2048,
+        max_rank: int | None = None,
         seed: int = 0,
     ) -> None:
         self.kernel = kernel
@@ -74,35 +72,46 @@ class KernelRidgeCV(KernelEstimator):
             raise ValueError(f"Tuning needs at least 3 rows, but X has {len(rows)}.")
         if validation is not None and self.cv is not None:
             raise ValueError("Give either cv or a validation set, not both.")
-        folds = None if self.cv is None else folds_of(self.cv, rows, response)
-        held_out = None
         if validation is not None:
             held_out = checked_data(self._rows_to_predict(validation[0]), validation[1])
-        best = self._search(rows, lambda features: self._try(features, data, folds, held_out))
-        self.alpha_, self.gamma_ = best.alpha, best.features.kernel.gamma
-        self.best_score_ = best.score
-        self._adopt(best.features, best.spectrum, best.alpha)
+        scorer = Scorer(
+            data,
+            bool(self.fit_intercept),
+            alphas=None if self.alphas is None else checked_grid("alphas", self.alphas),
+            folds=None if self.cv is None else folds_of(self.cv, rows, response),
+            validation=None if validation is None else held_out,
+        )
+        best = self._search(scorer, self._kernels(rows))
+        self.alpha_, self.gamma_, self.best_score_ = best.alpha, best.fit.kernel.gamma, best.score
+        self._adopt(best.fit)
         return self
 
-    def _search(self, rows: Floats, attempt: Callable[[Features], _Trial]) -> _Trial:
+    def _search(self, scorer: Scorer, kernels: list[Kernel]) -> Trial:
         """Scan the gammas at a low rank, then follow the best of them as the rank doubles."""
-        kernels = self._kernels(rows)
-        most = min(checked_count("max_rank", self.max_rank), len(rows))
-        rank = most if most <= _EXACT_ROWS else _FIRST_RANK
-        places = list(range(0, len(kernels), 3 if self.gammas is None else 1))
-        best = None
-        while True:
+        rows = scorer.data[0]
+        limit = _LONG_LOG_RANK if self.max_rank is None else self.max_rank
+        most = min(checked_count("max_rank", limit), len(rows))
+        may_be_exact = (
+            self.max_rank is None and len(rows) <= EXACT_ROWS and kernels[0].is_semidefinite
+        )
+
+        def trials_at(rank: int, places: Iterable[int]) -> dict[int, Trial]:
             centres = spread_centres(rows, rank, self.seed)
-            place, trial = _descend(
-                lambda index, centres=centres: attempt(Features(kernels[index], centres)),
-                places,
-                len(kernels),
+            return _descend(
+                lambda kernel: scorer.low_rank(Features(kernel, centres)), kernels, places
             )
-            gained = best is None or trial.score < best.score * (1 - _WORTHWHILE)
-            best = trial if best is None or trial.score < best.score else best
-            if rank == most or not gained:
-                return best
-            rank, places = min(2 * rank, most), [place]
+
+        rank = most if len(rows) <= _ALL_CENTRES else min(most, _FIRST_RANK)
+        trials = trials_at(rank, range(0, len(kernels), 3 if self.gammas is None else 1))
+        while rank < most:
+            place = _best_place(trials)
+            if may_be_exact and rank > max(_FIRST_RANK, len(rows) / 8):  # exact is now cheaper
+                return _best_exact(scorer, kernels[place::-1], trials[place])
+            rank = min(2 * rank, most)
+            previous, trials = trials, trials_at(rank, [place])
+            if not _may_improve(previous, trials, rank):
+                break
+        return trials[_best_place(trials)]
 
     def _kernels(self, rows: Floats) -> list[Kernel]:
         kernel = Kernel.checked(self.kernel, 1.0, self.degree, self.coef0)
@@ -116,42 +125,48 @@ class KernelRidgeCV(KernelEstimator):
             gammas = _GAMMAS[_GAMMAS <= 16] / (np.mean(rows**2, axis=0).sum() or 1.0)
         return [replace(kernel, gamma=float(gamma)) for gamma in gammas]
 
-    def _try(
-        self, features: Features, data: _Data, folds: list[Fold] | None, held_out: _Data | None
-    ) -> _Trial:
-        """Score every alpha for one set of features."""
-        if folds is None:
-            whole = moments_of(*data, features)
-            pairs = [] if held_out is None else [(whole, moments_of(*held_out, features))]
-        else:
-            whole, pairs = fold_moments(
-                folds, lambda part: moments_of(*take(*data, part), features)
-            )
-        spectrum = RidgeSpectrum(whole, self.fit_intercept)
-        alphas = (
-            spectrum.largest * _ALPHAS
-            if self.alphas is None
-            else checked_grid("alphas", self.alphas)
+
+def _may_improve(previous: dict[int, Trial], trials: dict[int, Trial], rank: int) -> bool:
+    """Whether some gamma, gaining again as it just did, would beat the best by enough."""
+    to_beat = trials[_best_place(trials)].score * (1 - _WORTHWHILE)
+    return any(
+        trial.rank_needed > rank
+        and (place not in previous or trial.score**2 < to_beat * previous[place].score)
+        for place, trial in trials.items()
+    )
+
+
+def _best_exact(scorer: Scorer, kernels: list[Kernel], start: Trial) -> Trial:
+    """Walk through ever narrower kernels with exact fits, since a low rank favours wide ones."""
+    alphas = start.alpha * _ALPHA_STEPS if scorer.alphas is None else scorer.alphas
+    best = start._replace(score=np.inf)
+    for kernel in kernels:
+        place = int(np.abs(alphas - best.alpha).argmin())
+        trials = _descend(
+            partial(scorer.exact, kernel), alphas.tolist(), [place], _HOPELESS * best.score
         )
-        errors = [
-            test.mean_squared_error(
-                *(spectrum if train is whole else RidgeSpectrum(train, self.fit_intercept)).solve(
-                    alphas
-                )
-            )
-            for train, test in pairs
-        ]
-        row_count = len(data[0]) if data[2] is None else int(np.count_nonzero(data[2]))
-        freedom = row_count - bool(self.fit_intercept)
-        scores = np.mean(errors, axis=0) if errors else spectrum.surprise(alphas, freedom)
-        return _Trial(float(scores.min()), float(alphas[scores.argmin()]), features, spectrum)
+        trial = trials[_best_place(trials)]
+        previous, best = best, trial if trial.score < best.score else best
+        if best.score >= previous.score * (1 - _WORTHWHILE):
+            break
+    return best if best.score < np.inf else start
 
 
-def _descend(attempt: Callable[[int], _Trial], places: list[int], count: int) -> tuple[int, _Trial]:
-    """Try some places on a grid, then the neighbours of the best until both are worse."""
-    trials: dict[int, _Trial] = {}
-    while places:
-        trials |= {place: attempt(place) for place in places}
-        best = min(trials, key=lambda place: trials[place].score)
-        places = [near for near in (best - 1, best + 1) if 0 <= near < count and near not in trials]
-    return best, trials[best]
+def _descend(
+    attempt: Callable[[_Setting], Trial],
+    grid: list[_Setting],
+    places: Iterable[int],
+    ceiling: float = np.inf,
+) -> dict[int, Trial]:
+    """Try some places on a grid, then the neighbours of the best, unless it is over `ceiling`."""
+    trials = {place: attempt(grid[place]) for place in places}
+    while True:
+        best = _best_place(trials)
+        untried = {best - 1, best + 1} - trials.keys() - {-1, len(grid)}
+        if not untried or trials[best].score > ceiling:
+            return trials
+        trials[min(untried)] = attempt(grid[min(untried)])
+
+
+def _best_place(trials: dict[int, Trial]) -> int:
+    return min(trials, key=lambda place: trials[place].score)

@@ -16,7 +16,7 @@ from leaksim.estimators.base import (
     prior_root,
 )
 from leaksim.estimators.lasso_solver import GramLoss, Loss, Path, PathSolver, is_wide, loss_of
-from leaksim.estimators.moments import fold_moments, folds_of, moments_of, take
+from leaksim.estimators.moments import fold_moments, folds_of, moments_of, split, take
 
 _MAX_ITER = 100_000
 _TOL = 1e-10
@@ -174,10 +174,9 @@ class LassoCV(_SparseEstimator):
         if is_wide(rows):
             loss = loss_of(*data, self.fit_intercept)
             self.alphas_ = _alpha_grid(self.alphas, self.eps, loss, solver)
-            for train, test in folds:
-                others = np.delete(np.arange(len(rows)), test) if train is None else train
-                path = solver.solve(loss_of(*take(*data, others), self.fit_intercept), self.alphas_)
-                errors.append(_mean_squared_error(path, *take(*data, test)))
+            for train, test in (split(*data, fold) for fold in folds):
+                path = solver.solve(loss_of(*train, self.fit_intercept), self.alphas_)
+                errors.append(_mean_squared_error(path, *test))
         else:
             whole, pairs = fold_moments(folds, lambda part: moments_of(*take(*data, part)))
             loss = GramLoss(whole, self.fit_intercept)

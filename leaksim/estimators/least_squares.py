@@ -15,7 +15,7 @@ from leaksim.estimators.base import (
     prior_root,
 )
 
-_BLOCK_ROWS = 2048  # a block of this height stays in the processor's cache
+_BLOCK_NUMBERS = 30_000  # a block of this size stays in the processor's cache
 RANK_TOLERANCE = 1e-13  # of a singular value, among columns of unit length
 
 
@@ -170,7 +170,7 @@ def _centre(columns: Floats, weights: Floats | None) -> Floats:
 def triangular_factor(rows: Floats) -> Floats:
     """The square R of rows = QR. Tall matrices go by blocks, which is as stable and faster."""
     size = rows.shape[1]
-    height = max(_BLOCK_ROWS, 8 * size)
+    height = max(_BLOCK_NUMBERS // size, 16 * size)
     if len(rows) > height:
         blocks = (rows[start : start + height] for start in range(0, len(rows), height))
         return triangular_factor(np.vstack([np.linalg.qr(block, mode="r") for block in blocks]))

@@ -12,10 +12,9 @@ import numpy as np
 from leaksim.estimators.arrays import Floats, Integers
 from leaksim.estimators.base import checked_count
 
+Data = tuple[Floats, Floats, Floats | None]  # X, y and the weights
 Rows = slice | Integers
 Fold = tuple[Integers | None, Rows]  # training rows (None for all the other folds), and test rows
-
-_BLOCK_ROWS = 1024
 
 
 @dataclass(frozen=True)
@@ -52,36 +51,45 @@ def moments_of(
     features: Callable[[Floats], Floats] = np.asarray,
 ) -> Moments:
     """Sum up `features(rows)` and the response block by block, never holding a copy of them."""
-    if weights is not None and not weights.any():
-        raise ValueError("A fold has no weight. Use fewer folds, or drop the rows of weight zero.")
     # Sums are taken about a point among the data, so that a large mean costs no digits.
     sample = np.arange(len(rows)) if weights is None else np.flatnonzero(weights)
     sample = sample[:: -(-len(sample) // 15)]
-    origin = np.sort(np.column_stack([features(rows[sample]), response[sample]]), axis=0)
-    origin = origin[len(sample) // 2]
-    size = len(origin)
-    products = np.zeros((size + 1, size + 1))
-    buffer = np.empty((min(_BLOCK_ROWS, len(rows)), size + 1))
+    sampled = np.sort(np.column_stack([features(rows[sample]), response[sample]]), axis=0)
+    origin = sampled[len(sample) // 2].copy()
+    if (np.abs(origin) <= 10 * (sampled[-1] - sampled[0]))[:-1].all():
+        origin[:-1] = 0.0  # zero is such a point, which saves a subtraction
+    products = np.zeros((len(origin) + 1,) * 2)
     for part in blocks_of(len(rows)):
-        block = buffer[: len(response[part])]
-        np.subtract(features(rows[part]), origin[:-1], out=block[:, :-2])
-        block[:, -2], block[:, -1] = response[part] - origin[-1], 1.0
+        block = features(rows[part]) - origin[:-1] if origin[:-1].any() else features(rows[part])
+        border = np.array([response[part] - origin[-1], np.ones(len(block))])
         if weights is not None:
-            block *= np.sqrt(weights[part, None])
-        products += block.T @ block
+            root = np.sqrt(weights[part])
+            block, border = block * root[:, None], border * root
+        products[:-2, :-2] += block.T @ block
+        products[-2:, :-2] += border @ block
+        products[-2:, -2:] += border @ border.T
+    products[:-2, -2:] = products[-2:, :-2].T
     weight, sums = products[-1, -1], products[-1, :-1]
     scatter = products[:-1, :-1] - np.outer(sums, sums) / weight
     return Moments(weight, origin + sums / weight, scatter)
 
 
-def blocks_of(row_count: int) -> Iterator[slice]:
-    return (slice(start, start + _BLOCK_ROWS) for start in range(0, row_count, _BLOCK_ROWS))
+def blocks_of(row_count: int, height: int = 1024) -> Iterator[slice]:
+    """Runs of rows short enough to stay in the processor's cache."""
+    return (slice(start, start + height) for start in range(0, row_count, height))
 
 
-def take(
-    rows: Floats, response: Floats, weights: Floats | None, part: Rows
-) -> tuple[Floats, Floats, Floats | None]:
+def take(rows: Floats, response: Floats, weights: Floats | None, part: Rows) -> Data:
+    if weights is not None and not weights[part].any():
+        raise ValueError("A fold has no weight. Use fewer folds, or drop the rows of weight zero.")
     return rows[part], response[part], None if weights is None else weights[part]
+
+
+def split(rows: Floats, response: Floats, weights: Floats | None, fold: Fold) -> tuple[Data, Data]:
+    """A fold's training data and test data."""
+    train, test = fold
+    others = np.delete(np.arange(len(rows)), test) if train is None else train
+    return take(rows, response, weights, others), take(rows, response, weights, test)
 
 
 def folds_of(cv: Any, rows: Floats, response: Floats) -> list[Fold]:

@@ -1,12 +1,13 @@
 """FAST-LTS: many starts on a few rows, a few starts on all rows, then a close local search.
 
 The first two stages follow Rousseeuw and Van Driessen. Near the end only the rows close to the
-trimming limit can change sides, so the last stage works on those alone and can afford many restarts.
+trimming limit can change sides, so the last stage works on those alone and can restart often.
 """
 
 import numpy as np
 
 from leaksim.estimators.arrays import Flags, Floats
+from leaksim.estimators.moments import blocks_of
 from leaksim.estimators.trimmed_design import Design, sample_of
 from leaksim.estimators.trimmed_exact import best_subset, is_small
 from leaksim.estimators.trimmed_steps import concentrate, exact_fits
@@ -14,10 +15,13 @@ from leaksim.estimators.trimmed_steps import concentrate, exact_fits
 _GROUPS = 5
 _GROUP_ROWS = 300
 _FINALISTS = 10
+_POLISHED = 3
+_BAND_FROM = 15_000  # rows; with fewer, a descent on all of them is quicker
 _GROWTH = 8  # of the sample, from one stage to the next
 _TO_THE_END = 200  # steps
-_RESTARTS = 40
+_RESTARTS_UP_TO = 300_000  # rows; with more, the shallow minima differ by parts in a million
 _PATIENCE = 3  # rounds of restarts without a gain
+_WORTHWHILE = 3e-6  # the least gain that counts
 _MOST_ROUNDS = 30
 
 
@@ -46,9 +50,23 @@ class _Search:
 
     def run(self) -> Flags:
         finalists = self._search_all_rows() if self.is_short else self._search_samples()
-        results = [self._polish(self._free_sparse_columns(coef)) for coef in finalists]
-        coef, _ = min(results, key=lambda result: result[1])
-        return self._closest_rows(self._residuals(coef))
+        if self.design.sparse_regressors:
+            finalists = np.array([self._free_sparse_columns(coef) for coef in finalists])
+        coefs, objectives = self._converge(finalists)
+        best = coefs[0] if self.row_count > _RESTARTS_UP_TO else self._restart(coefs, objectives)
+        return self._closest_rows(self._residuals(best))
+
+    def _restart(self, coefs: Floats, objectives: Floats) -> Floats:
+        """The lowest of the many shallow minima around the best few fits."""
+        close = coefs[self._are_close(objectives, self.row_count)]
+        contenders = self._distinct(close, objectives, self.row_count)[:_POLISHED]
+        width = max(280 + 30 * self.size, round(2 * self.row_count**0.5))
+        results = [self._follow_band(coef, width, self.rng) for coef in contenders]
+        return min(results, key=lambda result: result[1])[0]
+
+    def _are_close(self, objectives: Floats, count: int) -> Flags:
+        """Which might still overtake the first, when they have been fitted to `count` rows."""
+        return ~(objectives > objectives[0] + abs(objectives[0]) * 3 * self.size / count)
 
     def _residuals(self, coef: Floats) -> Floats:
         return np.append(-coef, 1.0) @ self.columns
@@ -69,50 +87,59 @@ class _Search:
     def _search_all_rows(self) -> Floats:
         starts = self._starts(int(np.clip(200_000 // self.row_count, 600, 2000)))
         coefs, _ = concentrate(self.columns, self.keep, starts, 2)
-        coefs, objectives = concentrate(
-            self.columns, self.keep, coefs[: len(coefs) // 10], _TO_THE_END
-        )
-        return coefs[np.unique(objectives.astype(np.float32), return_index=True)[1][:3]]
+        return coefs[: len(coefs) // 10]
 
     def _search_samples(self) -> Floats:
         share = self.keep / self.row_count
-        found = []
-        for group in range(_GROUPS):
-            # A sample may hold more than its share of bad rows, so some groups trim harder.
-            group_share = share if group % 2 else max(share - 0.15, 0.85 * share * (share <= 0.6))
-            starts = self._starts(100 + 5 * self.size)
-            found.append(self._on_sample(self.group_rows, group_share, starts, 2)[0][:_FINALISTS])
+        # A sample may hold more than its share of bad rows, so some groups trim harder.
+        harder = max(share - 0.15, 0.8 * share)
+        found = [self._search_group(share if group % 2 else harder) for group in range(_GROUPS)]
         count = _GROUPS * self.group_rows
-        coefs, objectives = self._on_sample(count, share, np.vstack(found), 3)
-        while count < self.row_count:
-            coefs = self._distinct(coefs, objectives, count)
-            count *= _GROWTH
-            coefs, objectives = self._on_sample(count, share, coefs, 6 if count < 20_000 else 2)
-        coefs, objectives = (
-            concentrate(self.columns, self.keep, coefs[:_FINALISTS], _TO_THE_END)
-            if self.row_count < 20_000
-            else (coefs, objectives)
-        )
-        close = objectives <= objectives[0] * 1.05
-        return self._distinct(coefs[close], objectives, self.row_count)[:3]
+        coefs, objectives = concentrate(*self._sample(count, share), np.vstack(found), 3)
+        if self.row_count <= 2 * count:
+            return coefs[: 2 * _FINALISTS]
+        while self.row_count > 2 * count * _GROWTH:
+            coefs, count = self._distinct(coefs, objectives, count), count * _GROWTH
+            coefs, objectives = concentrate(*self._sample(count, share), coefs, 8)
+        coefs = self._distinct(coefs, objectives, count)
+        if len(coefs) == 1:
+            return coefs
+        steps = 3 if self.row_count <= _BAND_FROM else 0
+        coefs, objectives = concentrate(self.columns, self.keep, coefs, steps)
+        close = coefs[self._are_close(objectives, count // 10)]
+        return self._distinct(close, objectives, self.row_count if steps else count)
 
-    def _on_sample(
-        self, count: int, share: float, starts: Floats, steps: int
-    ) -> tuple[Floats, Floats]:
+    def _search_group(self, share: float) -> Floats:
+        sample = self._sample(self.group_rows, share)
+        coefs, _ = concentrate(*sample, self._starts(100 + 4 * self.size), 1)
+        coefs, objectives = concentrate(*sample, coefs[: len(coefs) // 5], 2)
+        return self._distinct(coefs, objectives, self.group_rows)
+
+    def _sample(self, count: int, share: float) -> tuple[Floats, int]:
+        """Some of the rows, and how many of them to keep."""
         if count >= self.row_count:
-            return concentrate(self.columns, self.keep, starts, steps)
+            return self.columns, self.keep
         columns = self.columns.take(sample_of(self.row_count, count, self.rng), axis=1)
-        return concentrate(columns, max(round(count * share), self.size + 1), starts, steps)
+        return columns, max(round(count * share), self.size + 1)
 
     def _distinct(self, coefs: Floats, objectives: Floats, count: int) -> Floats:
-        """The best few that differ by more than the sampling error of `count` rows."""
+        """The best few that differ by more than the sampling error of `count` rows.
+
+        Half go by their objective. The others are the most different of those that fit nearly as
+        well, or else near copies of one fit would crowd out a rival that wins on all rows.
+        """
         variance = objectives[0] / (count * (self.keep / self.row_count) ** 3)
-        least = 30 * variance * self.size / count
-        chosen = [0]
-        for index in range(1, len(coefs)):
-            if np.sum((coefs[chosen] - coefs[index]) ** 2, axis=1).min() > least:
-                chosen.append(index)
-        return coefs[chosen[:_FINALISTS]]
+        least = 5 * variance * self.size / count
+        is_rival = objectives[: len(coefs)] <= objectives[0] * (1 + 10 / np.sqrt(count))
+        chosen, distances = [0], np.full(len(coefs), np.inf)
+        while len(chosen) < _FINALISTS:
+            distances = np.minimum(distances, np.sum((coefs - coefs[chosen[-1]]) ** 2, axis=1))
+            is_new = distances > max(least, 0.0)
+            if not is_new.any():
+                break
+            by_difference = len(chosen) % 2 and (is_new & is_rival).any()
+            chosen.append(int(np.argmax(distances * is_rival if by_difference else is_new)))
+        return coefs[sorted(chosen)]
 
     def _free_sparse_columns(self, coef: Floats) -> Floats:
         """Try other values for the coefficient of each regressor that is mostly off.
@@ -134,20 +161,25 @@ class _Search:
                 coef = concentrate(self.columns, self.keep, starts, 3)[0][0]
         return coef
 
-    def _polish(self, coef: Floats) -> tuple[Floats, float]:
-        """Descend within a band of rows about the trimming limit, and move the band along."""
-        narrow = 200 + 50 * self.size
-        width, objective = max(narrow, self.row_count // 16), np.inf
+    def _converge(self, starts: Floats) -> tuple[Floats, Floats]:
+        """The minima that the starts lead to, and their objectives, best first."""
+        if self.row_count <= _BAND_FROM:
+            return concentrate(self.columns, self.keep, starts, _TO_THE_END)
+        results = [self._follow_band(coef, self.row_count // 16, None) for coef in starts]
+        coefs, objectives = zip(*sorted(results, key=lambda result: result[1]), strict=True)
+        return np.array(coefs), np.array(objectives)
+
+    def _follow_band(
+        self, coef: Floats, width: int, rng: np.random.Generator | None
+    ) -> tuple[Floats, float]:
+        """Search within a band of rows about the trimming limit, and move the band along."""
+        objective = np.inf
         for _ in range(_MOST_ROUNDS):
             band = _Band(self.columns, self.design.lengths, self._residuals(coef), self.keep, width)
-            move, new_objective = band.search(self.rng if width == narrow else None)
+            previous, (move, objective) = objective, band.search(rng)
             coef = coef + move
-            stayed = np.linalg.norm(move) <= band.reach / 2
-            if width == narrow and (stayed or not new_objective < objective):
-                return coef, new_objective
-            if stayed or not new_objective < objective:
-                width = narrow
-            objective = new_objective
+            if np.linalg.norm(move) <= 0.7 * band.reach or not objective < previous:
+                break
         return coef, objective
 
 
@@ -162,30 +194,36 @@ class _Band:
     ) -> None:
         distances = np.abs(residuals)
         limit = np.partition(distances, keep - 1)[keep - 1]
-        margins = np.abs(distances - limit) / lengths
+        is_kept = distances < limit
+        margins = np.abs(np.subtract(distances, limit, out=distances), out=distances)
+        margins /= lengths
         width = min(width, len(margins))
         self.reach = np.partition(margins, width - 1)[width - 1]
         inside = margins <= self.reach
         self._typical = np.median(margins[inside])
-        settled = columns.compress((distances < limit) & ~inside, axis=1)
-        settled[-1] = residuals[(distances < limit) & ~inside]
-        self._settled, self._keep = settled @ settled.T, keep - settled.shape[1]
-        self._columns = columns.compress(inside, axis=1)
+        is_settled = is_kept & ~inside
+        self._keep = keep - int(np.count_nonzero(is_settled))
+        self._settled = np.zeros((len(columns), len(columns)))
+        for part in blocks_of(len(residuals), 8192):
+            block = np.vstack([columns[:-1, part], residuals[part]])
+            block *= is_settled[part]
+            self._settled += block @ block.T
+        self._columns = columns.take(np.flatnonzero(inside), axis=1)
         self._columns[-1] = residuals[inside]
 
     def search(self, rng: np.random.Generator | None) -> tuple[Floats, float]:
         """The best move and its objective: by descent, and given `rng` by restarts nearby too."""
         size = len(self._columns) - 1
         move, objective = self._descend(np.zeros((1, size)))
-        failures = 0
+        failures, restarts = 0, int(np.clip(160 // size, 8, 40))
         while rng is not None and failures < _PATIENCE and self._typical > 0:
-            spreads = self._typical * np.geomspace(0.05, 1.0, _RESTARTS)[:, None]
+            spreads = self._typical * np.geomspace(0.05, 1.0, restarts)[:, None]
             other, other_objective = self._descend(
-                move + spreads * rng.normal(size=(_RESTARTS, size))
+                move + spreads * rng.normal(size=(restarts, size))
             )
-            failures += 1
-            if other_objective < objective * (1 - 1e-13):
-                move, objective, failures = other, other_objective, 0
+            failures = 0 if other_objective < objective * (1 - _WORTHWHILE) else failures + 1
+            if other_objective < objective:
+                move, objective = other, other_objective
         return move, objective
 
     def _descend(self, starts: Floats) -> tuple[Floats, float]:

@@ -3,12 +3,15 @@
 Data come as `columns`: one row of the array for each regressor, and the response last.
 """
 
+import math
+
 import numpy as np
 
 from leaksim.estimators.arrays import Floats, Integers
 from leaksim.estimators.cholesky import factorise, solve
 from leaksim.estimators.compiled import compiled, compiled_step
 
+_LONG_STRIDE = 1.7  # refits fall short of the minimum; any stride below 2 still descends
 _INDEPENDENT = 1e-10  # least share of a row's squared length that must be new to a subset
 
 
@@ -20,13 +23,13 @@ def exact_fits(columns: Floats, draws: Integers, reserve: Integers) -> Floats:
     """
     size = len(columns) - 1
     coefs = np.zeros((len(draws), size))
-    _exact_fits(columns, draws, reserve, coefs, np.empty((size, size)))
+    _exact_fits(columns, draws, reserve, coefs, np.empty((size, size)), np.empty(size))
     return coefs
 
 
 @compiled
 def _exact_fits(
-    columns: Floats, draws: Integers, reserve: Integers, coefs: Floats, basis: Floats
+    columns: Floats, draws: Integers, reserve: Integers, coefs: Floats, basis: Floats, fresh: Floats
 ) -> None:
     size, turn = len(basis), 0
     for start in range(len(draws)):
@@ -39,18 +42,20 @@ def _exact_fits(
                 row = reserve[turn]
             length, residual = 0.0, columns[size, row]
             for j in range(size):
-                basis[rank, j] = columns[j, row]
+                fresh[j] = columns[j, row]
                 length += columns[j, row] * columns[j, row]
                 residual -= columns[j, row] * coefs[start, j]
             for earlier in range(rank):
-                shared = _dot(basis, rank, basis, earlier)
+                shared = _dot(basis, earlier, fresh)
                 for j in range(size):
-                    basis[rank, j] -= shared * basis[earlier, j]
-            new = _dot(basis, rank, basis, rank)
+                    fresh[j] -= shared * basis[earlier, j]
+            new = 0.0
+            for j in range(size):
+                new += fresh[j] * fresh[j]
             if new > _INDEPENDENT * length:
                 for j in range(size):
-                    coefs[start, j] += residual / new * basis[rank, j]
-                    basis[rank, j] /= np.sqrt(new)
+                    coefs[start, j] += residual / new * fresh[j]
+                    basis[rank, j] = fresh[j] / math.sqrt(new)
                 rank += 1
                 if rank == size:
                     break
@@ -66,6 +71,7 @@ def concentrate(
     """
     size, row_count = len(columns) - 1, columns.shape[1]
     coefs, objectives = np.array(starts, order="C"), np.empty(len(starts))
+    residuals, kept, changed, squares = np.zeros((4, row_count))
     _concentrate(
         np.ascontiguousarray(columns),
         np.zeros((size + 1, size + 1)) if settled is None else settled,
@@ -73,18 +79,16 @@ def concentrate(
         max_steps,
         coefs,
         objectives,
-        np.zeros((4, row_count)),
-        np.empty(row_count),
+        residuals,
+        kept,
+        changed,
+        squares,
         np.empty((size, size)),
         np.empty((size, size)),
         np.empty(size),
     )
     order = np.argsort(objectives, kind="stable")
     return coefs[order], objectives[order]
-
-
-# Rows of the work array.
-_RESIDUAL, _KEPT, _CHANGE, _MASKED = range(4)
 
 
 @compiled
@@ -95,7 +99,9 @@ def _concentrate(
     max_steps: int,
     coefs: Floats,
     objectives: Floats,
-    work: Floats,
+    residuals: Floats,
+    kept: Floats,
+    changed: Floats,
     squares: Floats,
     gram: Floats,
     factor: Floats,
@@ -103,10 +109,10 @@ def _concentrate(
 ) -> None:
     size, row_count = len(move), len(squares)
     for start in range(len(coefs)):
-        previous, peak = np.inf, 0.0
+        previous, peak, stride = np.inf, 0.0, 0.0
         for step in range(max_steps + 1):
-            _find_residuals(columns, coefs, start, work, squares)
-            objective, changes = _keep_closest(work, squares, keep)
+            _find_residuals(columns, coefs, start, residuals, squares)
+            objective, changes = _keep_closest(residuals, squares, keep, kept, changed)
             objective += settled[size, size]
             for j in range(size):
                 move[j] = settled[size, j]
@@ -114,41 +120,41 @@ def _concentrate(
                     move[j] -= settled[j, k] * coefs[start, k]
                 objective -= (settled[size, j] + move[j]) * coefs[start, j]
             objectives[start] = objective
-            if step == max_steps or (step > 0 and changes == 0) or not objective < previous:
+            if step == max_steps or (stride == 1 and changes == 0) or not objective < previous:
                 break
             previous = objective
-            trace = 0.0
-            if step > 0 and changes * 12 < row_count:
-                trace = _update_gram(columns, work, gram)
-            if trace <= 1e-3 * peak:  # also where far rows have left, taking the digits with them
-                _build_gram(columns, work, gram)
+            is_current = step > 0 and changes * 12 < row_count
+            if is_current:
+                _update_gram(columns, changed, gram)
+            # Far rows that leave take the sum's digits with them.
+            if not (is_current and _trace(gram) > 1e-3 * peak):
+                _build_gram(columns, kept, squares, gram)
                 peak = 0.0
-            trace = 0.0
+            peak = _trace(gram) if _trace(gram) > peak else peak
             for j in range(size):
-                trace += gram[j, j]
-                move[j] += _dot(columns, j, work, np.int64(_RESIDUAL))
+                move[j] += _dot(columns, j, residuals)
                 for k in range(j + 1):
                     factor[j, k] = gram[j, k] + settled[j, k]
-            peak = trace if trace > peak else peak
-            for j in range(size):  # a direction that the kept rows do not see stays as it is
+                # A direction that the kept rows do not see stays as it is.
                 factor[j, j] += 1e-11 * (factor[j, j] + keep)
             factorise(factor, size)
             solve(factor, size, move)
+            stride = _LONG_STRIDE if step >= 2 and changes >= 4 else 1.0
             for j in range(size):
-                coefs[start, j] += move[j]
+                coefs[start, j] += stride * move[j]
 
 
 @compiled_step
-def _dot(left: Floats, left_row: int, right: Floats, right_row: int) -> float:
+def _dot(matrix: Floats, row: int, vector: Floats) -> float:
     total = 0.0
-    for i in range(left.shape[1]):
-        total += left[left_row, i] * right[right_row, i]
+    for i in range(len(vector)):
+        total += matrix[row, i] * vector[i]
     return total
 
 
 @compiled_step
 def _find_residuals(
-    columns: Floats, coefs: Floats, start: int, work: Floats, squares: Floats
+    columns: Floats, coefs: Floats, start: int, residuals: Floats, squares: Floats
 ) -> None:
     size = len(columns) - 1
     for i in range(len(squares)):
@@ -158,12 +164,14 @@ def _find_residuals(
         for i in range(len(squares)):
             squares[i] -= coef * columns[j, i]
     for i in range(len(squares)):
-        work[_RESIDUAL, i] = squares[i]
+        residuals[i] = squares[i]
         squares[i] *= squares[i]
 
 
 @compiled_step
-def _keep_closest(work: Floats, squares: Floats, keep: int) -> tuple[float, float]:
+def _keep_closest(
+    residuals: Floats, squares: Floats, keep: int, kept: Floats, changed: Floats
+) -> tuple[float, float]:
     """Mark the closest rows and zero the others' residuals. Returns their sum and the changes."""
     count, rank = len(squares), keep - 1
     while True:  # quickselect, written so that no branch depends on a single value
@@ -177,48 +185,52 @@ def _keep_closest(work: Floats, squares: Floats, keep: int) -> tuple[float, floa
         sign = 1.0
         if rank >= below:
             sign, rank = -1.0, rank - (count - above)
-        filled = np.uint64(0)
+        filled = np.uint64(0)  # unsigned, to spare the test for a negative index
         for i in range(count):
             value = squares[i]
             squares[filled] = value
             filled += np.uint64(sign * value < sign * limit)
-        count = np.int64(filled)
+        count = above if sign < 0 else below
     surplus = count - above - rank - 1  # rows tied at the limit that do not fit in
     if surplus > 0:
         for i in range(len(squares)):
-            if surplus > 0 and work[_RESIDUAL, i] * work[_RESIDUAL, i] == limit:
-                work[_RESIDUAL, i] = np.inf
+            if surplus > 0 and residuals[i] * residuals[i] == limit:
+                residuals[i] = np.inf
                 surplus -= 1
     total = changes = 0.0
     for i in range(len(squares)):
-        residual = work[_RESIDUAL, i]
-        kept = 1.0 if residual * residual <= limit else 0.0
+        residual = residuals[i]
+        is_kept = 1.0 if residual * residual <= limit else 0.0
         residual = residual if residual * residual <= limit else 0.0
-        change = kept - work[_KEPT, i]
-        work[_RESIDUAL, i], work[_KEPT, i], work[_CHANGE, i] = residual, kept, change
+        change = is_kept - kept[i]
+        residuals[i], kept[i], changed[i] = residual, is_kept, change
         total += residual * residual
         changes += change * change
-    return total + 0.0 * limit, changes
+    return np.inf if math.isnan(limit) else total, changes
 
 
 @compiled_step
-def _build_gram(columns: Floats, work: Floats, gram: Floats) -> None:
+def _build_gram(columns: Floats, kept: Floats, masked: Floats, gram: Floats) -> None:
     for j in range(len(gram)):
-        for i in range(work.shape[1]):
-            work[_MASKED, i] = work[_KEPT, i] * columns[j, i]
+        for i in range(len(kept)):
+            masked[i] = kept[i] * columns[j, i]
         for k in range(j + 1):
-            gram[j, k] = _dot(columns, k, work, np.int64(_MASKED))
+            gram[j, k] = _dot(columns, k, masked)
 
 
 @compiled_step
-def _update_gram(columns: Floats, work: Floats, gram: Floats) -> float:
-    """Add the rows that came in and subtract those that left. Returns the new trace."""
-    for i in range(work.shape[1]):
-        if work[_CHANGE, i] != 0:
+def _update_gram(columns: Floats, changed: Floats, gram: Floats) -> None:
+    """Add the rows that came in and subtract those that left."""
+    for i in range(len(changed)):
+        if changed[i] != 0:
             for j in range(len(gram)):
-                value = work[_CHANGE, i] * columns[j, i]
+                value = changed[i] * columns[j, i]
                 for k in range(j + 1):
                     gram[j, k] += value * columns[k, i]
+
+
+@compiled_step
+def _trace(gram: Floats) -> float:
     trace = 0.0
     for j in range(len(gram)):
         trace += gram[j, j]
