@@ -1,0 +1,208 @@
+"""Where in a table a channel's readings stand: under a header, or in the rows of a tag."""
+
+import difflib
+import re
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from leaksim.estimators.arrays import Integers
+from leaksim.logs.quality import is_quality
+from leaksim.logs.tables import labels
+from leaksim.logs.tables.labels import folded, squashed
+from leaksim.logs.tables.numbers import numbers_of
+from leaksim.logs.tables.table import Column, Table
+from leaksim.model.channels import Channel, Role
+from leaksim.model.errors import InputError
+from leaksim.model.units import unit_size
+
+_VALUE_NAME = re.compile(r"value|^(val|state|valor|wert|messwert|valeur|valore|waarde|reading)$")
+_NUMBERED_TAGS = re.compile(r"tag|(^|[\W_])id$|^(dma|sensor|channel|point|meter|site|zone)")
+_UNIT_NAME = re.compile(r"^(eng\w*\W?)?(units?|uom|unit.of.measure\w*|unidad|einheit|unité)$")
+_NOT_VALUES = re.compile(r"^(record|index|row|table|result|unnamed.*)$")
+ROLE_WORDS = {
+    "flow": re.compile(r"flow|caudal|durchfluss|d[ée]bit|portata|vaz[aã]o|volume"),
+    "level": re.compile(r"level|lvl|depth|nivel|niveau|pegel|f[üu]llstand|livello|altura|수위"),
+    "pressure": re.compile(r"press|presi[oó]n|druck|druk|압력"),
+}
+_LISTED = 40
+
+
+class Source(NamedTuple):
+    values: Column
+    rows: Integers | slice = slice(None)
+
+
+def _bare(text: str) -> str:
+    return squashed(labels.split_unit(text)[0])
+
+
+def _bare_of_brackets(text: str) -> str:
+    return squashed(labels.without_brackets(text))
+
+
+def find_source(table: Table, role: Role, channel: Channel, times: list[Column]) -> Source | None:
+    """The closest match wins: the same name, then the same but for a unit or punctuation."""
+    name, others = channel.column, [column for column in table.columns if column not in times]
+    tries: tuple[tuple[Callable[[str], str], str], ...] = (
+        (str.strip, name.strip()),
+        (folded, folded(name)),
+        (squashed, squashed(name)),
+        (_bare, squashed(name)),
+        (_bare_of_brackets, squashed(name)),
+    )
+    for fold, wanted in tries:
+        if found := [column for column in others if fold(column.name) == wanted]:
+            return Source(_only(table, name, found))
+        if fold in (folded, squashed, _bare):
+            for tags in tag_columns(table, times):
+                if (rows := tags.rows_with(wanted, fold)) is not None:
+                    return Source(value_column(table, role, channel, times, rows), rows)
+    return _by_other_labels(table, name, times)
+
+
+def _by_other_labels(table: Table, name: str, times: list[Column]) -> Source | None:
+    """By another row of the header; or, in a file of one tag, by its title or the file's name."""
+    candidates, wanted = reading_columns(table, times), squashed(name)
+    found = [
+        column
+        for column in candidates
+        for label in column.labels
+        if wanted in (squashed(label), _bare(label), squashed(f"{label} {column.name}"))
+    ]
+    if found:
+        return Source(_only(table, name, list(dict.fromkeys(found))))
+    is_one_tag = len(candidates) == 1 and not any(map(_varies, tag_columns(table, times)))
+    if is_one_tag and _VALUE_NAME.search(_bare(candidates[0].name)):
+        last_parts = (re.split(r"[:=]|\\", title)[-1] for title in table.titles)
+        if wanted in map(_bare, (*table.titles, *last_parts)):
+            return Source(candidates[0])
+    return None
+
+
+def _varies(column: Column) -> bool:
+    return len(set(column.sample)) > 1
+
+
+def _only(table: Table, name: str, found: list[Column]) -> Column:
+    if len(found) > 1:
+        places = " and ".join(f"{table.columns.index(one) + 1} ({one.name!r})" for one in found[:3])
+        raise InputError(
+            f"{table.name}: {name!r} could be column {places}. Name one in full, or rename one."
+        )
+    return found[0]
+
+
+def tag_columns(table: Table, times: list[Column]) -> list[Column]:
+    """The columns that may say which tag a row belongs to."""
+
+    def names_tags(column: Column) -> bool:
+        name = folded(column.name)
+        if column.kind == "number" and _NUMBERED_TAGS.search(name):
+            distinct = set(column.sample)
+            is_whole = all(text.isdigit() for text in distinct)
+            return is_whole and (len(distinct) <= 20 or name.endswith(("id", "tag", "dma")))
+        is_other = _UNIT_NAME.search(name) or _VALUE_NAME.search(name) or is_quality(column)
+        return column.kind == "word" and not is_other
+
+    candidates = table.once("tags", lambda: list(filter(names_tags, table.columns)))
+    return [column for column in candidates if column not in times]
+
+
+def reading_columns(table: Table, times: list[Column]) -> list[Column]:
+    """The columns that may hold readings."""
+    taken = times + tag_columns(table, times)
+    return [
+        column
+        for column in table.columns
+        if column not in taken
+        and (column.kind == "number" or _VALUE_NAME.search(_bare(column.name)))
+        and not is_quality(column)
+        and not labels.TIME_WORDS.search(folded(column.name))
+        and not _NOT_VALUES.search(folded(column.name))
+    ]
+
+
+def value_column(
+    table: Table, role: Role, channel: Channel, times: list[Column], rows: Integers
+) -> Column:
+    """The column with the values in a tag's rows."""
+    if channel.value_column:
+        return named_column(table, channel.value_column, "value_column")
+    candidates = reading_columns(table, times)
+    by_role = ROLE_WORDS.get(role, ROLE_WORDS["flow"])
+    if valued := [column for column in candidates if _VALUE_NAME.search(_bare(column.name))]:
+        # Some historians have a column for each type of value, and fill one.
+        return (
+            valued[0]
+            if len(valued) == 1
+            else max(valued, key=lambda one: _filled(table, one, rows))
+        )
+    found = [column for column in candidates if by_role.search(folded(column.name))] or candidates
+    if len(found) != 1:
+        raise InputError(
+            f"{table.name}: cannot tell which column holds the values of {channel.column!r}. Add "
+            f"value_column to that channel. The columns are {_listed(_names(table.columns))}."
+        )
+    return found[0]
+
+
+def _filled(table: Table, column: Column, rows: Integers) -> int:
+    return int(np.isfinite(numbers_of(table, column).values[rows]).sum())
+
+
+def named_column(table: Table, name: str, setting: str) -> Column:
+    for fold in (folded, _bare):
+        if found := [column for column in table.columns if fold(column.name) == fold(name)]:
+            return _only(table, name, found)
+    raise InputError(
+        f"{table.name} has no column {name!r}, which {setting} names. "
+        f"It has {_listed(_names(table.columns))}."
+    )
+
+
+def stated_units(table: Table, source: Source) -> list[str]:
+    """The units that the header, or a column of units, gives for these readings."""
+    units = [source.values.unit]
+    for column in table.columns:
+        if column.is_text and _UNIT_NAME.search(folded(column.name)):
+            texts, codes = column.encoded
+            used = np.flatnonzero(np.bincount(codes[source.rows]))
+            units += [labels.as_unit(texts[code]) for code in used]
+    return [unit for unit in units if unit]
+
+
+def check_units(table: Table, role: Role, channel: Channel, stated: Sequence[str]) -> None:
+    dimension = channel.dimension(role)
+    expected = unit_size(channel.unit, dimension) or np.nan
+    for unit in stated:
+        if not np.isclose(unit_size(unit, dimension) or np.nan, expected):
+            raise InputError(
+                f"{table.name} gives {channel.column!r} in {unit}, but the site file has it as "
+                f"{role} in {channel.unit}. Correct the unit, or name another column."
+            )
+
+
+def missing_error(tables: Sequence[Table], role: Role, channel: Channel) -> InputError:
+    headers = _names([column for table in tables for column in table.columns])
+    tagged = [column for table in tables for column in tag_columns(table, [])]
+    tags = list(dict.fromkeys(tag for column in tagged for tag in column.encoded[0][:5000] if tag))
+    known = {folded(name): name for name in headers + tags}
+    nearest = difflib.get_close_matches(folded(channel.column), known, n=1)
+    files = ", ".join(dict.fromkeys(table.name for table in tables[:5]))
+    return InputError(
+        f"{files}: no column or tag is named {channel.column!r}, the site's {role}. "
+        + (f"Did you mean {known[nearest[0]]!r}? " if nearest else "")
+        + f"The columns are {_listed(headers)}."
+        + (f" The tags are {_listed(tags)}." if tags else "")
+    )
+
+
+def _names(columns: list[Column]) -> list[str]:
+    return list(dict.fromkeys(column.name for column in columns))
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else ""
+    return ", ".join(repr(name[:80]) for name in names[:_LISTED]) + more

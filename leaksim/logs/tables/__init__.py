@@ -1,0 +1,1 @@
+"""Files and frames as columns of cells, whatever they hold."""

@@ -1,0 +1,21 @@
+"""Whether a cell looks like a number, a stamp or a word."""
+
+import re
+from typing import Literal
+
+from leaksim.logs.tables.labels import as_unit
+from leaksim.logs.times.shapes import shape_of
+
+Kind = Literal["empty", "number", "stamp", "time_of_day", "word"]
+
+_NUMBER = re.compile(r"[-+−]?(?:\d[\d.,'’ \u00a0\u202f]*|[.,]\d+)(?:[eE][-+]?\d+)?(?P<unit>.*)")
+
+
+def kind_of(cell: str) -> Kind:
+    cell = cell.strip(' \t"')
+    if not cell:
+        return "empty"
+    if not cell.isdigit() and (shape := shape_of(cell)):
+        return "stamp" if shape.date else "time_of_day"
+    number = _NUMBER.fullmatch(cell)
+    return "number" if number and (not number["unit"] or as_unit(number["unit"])) else "word"

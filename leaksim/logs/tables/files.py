@@ -1,0 +1,81 @@
+"""Open a file by what it holds, whatever its name."""
+
+import gzip
+import hashlib
+import io
+import zlib
+from pathlib import Path
+
+import pyarrow as pa
+
+from leaksim.logs.limits import MAX_BYTES, MAX_COLUMNS, MAX_ROWS, check_limit
+from leaksim.logs.tables.delimited import as_utf8, find_layout, parse_rows
+from leaksim.logs.tables.frames import frame_table
+from leaksim.logs.tables.table import Table
+from leaksim.model.errors import InputError
+
+_GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+def file_tables(path: Path, name: str) -> list[Table]:
+    """The file's table, or one for each sheet of a workbook."""
+    data = _contents(path)
+    digest = hashlib.sha256(data).hexdigest()
+    if data.startswith(_GZIP):
+        data = _gunzip(data, name)
+    if data.startswith(_PARQUET):
+        tables = [_parquet_table(data, name)]
+    elif data.startswith(_WORKBOOKS):
+        from leaksim.logs.tables.workbooks import workbook_tables
+
+        tables = workbook_tables(data, name)
+    else:
+        data = as_utf8(data, name)
+        layout = find_layout(data, name)
+        body = memoryview(data)[layout.header_bytes :]
+        tables = [parse_rows(body, layout, name, layout.header_lines + 1)]
+    for table in tables:
+        check_limit(name, table.row_count, MAX_ROWS, "rows")
+        table.sha256 = {name: digest}
+        table.titles += (Path(path.name.removesuffix(".gz")).stem,)
+    return tables
+
+
+def _contents(path: Path) -> bytes:
+    try:
+        if not path.is_file() and path.exists():
+            with path.open("rb") as stream:  # a pipe has no size to check beforehand
+                return _limited(stream, str(path))
+        check_limit(str(path), path.stat().st_size, MAX_BYTES, "bytes")
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def _limited(stream: io.BufferedIOBase, name: str) -> bytes:
+    contents = io.BytesIO()
+    while block := stream.read(1 << 22):
+        contents.write(block)
+        check_limit(name, contents.tell(), MAX_BYTES, "bytes")
+    return contents.getvalue()
+
+
+def _gunzip(data: bytes, name: str) -> bytes:
+    try:
+        return _limited(gzip.GzipFile(fileobj=io.BytesIO(data)), name)
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{name} is a damaged gzip file: {error}.") from None
+
+
+def _parquet_table(data: bytes, name: str) -> Table:
+    from pyarrow.parquet import ParquetFile
+
+    try:
+        file = ParquetFile(pa.BufferReader(data))
+        check_limit(name, file.metadata.num_rows, MAX_ROWS, "rows")
+        check_limit(name, file.metadata.num_columns, MAX_COLUMNS, "columns")
+        values = file.metadata.num_rows * file.metadata.num_columns
+        check_limit(name, 8 * values, MAX_BYTES, "bytes")
+        return frame_table(file.read().to_pandas(), name)
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{name} is a damaged Parquet file: {error}") from None

@@ -1,0 +1,123 @@
+"""Text as numbers, with one decimal mark for the whole file."""
+
+import unicodedata
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from leaksim.estimators.arrays import Flags, Floats
+from leaksim.logs.tables.labels import as_unit
+from leaksim.logs.tables.table import Column, Table
+from leaksim.model.errors import InputError
+
+_MARKS = {"point": (".", ","), "comma": (",", ".")}
+_SPACERS = "'’ "
+_EMPTY = ["", "nan", "null", "none", "na", "<na>"]
+_FIRST_LOOK = 5000
+
+
+class Numbers(NamedTuple):
+    values: Floats
+    """NaN for an empty or a bad cell."""
+    bad: Flags
+    """Cells with something other than a number in them."""
+    units: tuple[str, ...] = ()
+    """Units written after the numbers."""
+
+
+def numbers_of(table: Table, column: Column, decimal: str | None = None) -> Numbers:
+    """`decimal` is "point" or "comma" where the user has said."""
+    if isinstance(column.cells, np.ndarray):
+        return _finite(column.cells)
+    mark = decimal or _decimal_mark(table, column)
+    return table.once(("numbers", column, mark), lambda: _parse(column.cells, mark))
+
+
+def _finite(values: Floats) -> Numbers:
+    infinite = np.isinf(values)
+    return Numbers(np.where(infinite, np.nan, values) if infinite.any() else values, infinite)
+
+
+def _pattern(decimal: str) -> str:
+    mark, grouping = _MARKS[decimal]
+    whole = rf"(?:[1-9]\d{{0,2}}(?:[{grouping}{_SPACERS}]\d{{3}})+|\d+)"
+    return rf"[-+]?(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?"
+
+
+def _decimal_mark(table: Table, column: Column) -> str:
+    if table.habits.decimal:
+        return table.habits.decimal
+    numeric = [one.cells for one in table.columns[:50] if one.is_text and one.kind == "number"]
+    for cells in ([one[:_FIRST_LOOK] for one in numeric], [*numeric, column.cells]):
+        fits = [{mark: _fits(one, mark) for mark in _MARKS} for one in cells]
+        points = sum(int((fit["point"] & ~fit["comma"]).sum()) for fit in fits)
+        commas = sum(int((fit["comma"] & ~fit["point"]).sum()) for fit in fits)
+        if points != commas:
+            table.habits.decimal = "point" if points > commas else "comma"
+            return table.habits.decimal
+
+    # What is left is whole numbers, or three digits after every mark.
+    doubtful = pc.match_substring_regex(column.cells, "[.,]" if table.separator == ";" else ",")
+    rows = np.flatnonzero(doubtful.fill_null(False).to_numpy() & fits[-1]["point"])
+    if len(rows):
+        raise InputError(
+            f"{table.place(rows[0])}: {column.text_at(rows[0])!r} under {column.name!r} could have "
+            "a decimal mark or a thousands separator, and no other number tells. Add "
+            "'decimal: point' or 'decimal: comma' to a channel in the site file."
+        )
+    return "point"
+
+
+def _fits(cells: pa.ChunkedArray, decimal: str) -> Flags:
+    fits = pc.match_substring_regex(cells, rf'^[\s"]*{_pattern(decimal)}(?:\s?[^\d.,:/-]\S*)?\s*$')
+    return fits.fill_null(False).to_numpy()
+
+
+def _parse(cells: pa.ChunkedArray, decimal: str) -> Numbers:
+    """Blocks of plain numbers are cast at once; only the others are looked at cell by cell."""
+    values, bad, units = np.empty(len(cells)), np.zeros(len(cells), dtype=bool), set()
+    start = 0
+    for block in cells.chunks:
+        rows = slice(start, start + len(block))
+        start += len(block)
+        numbers = _cast(block, decimal) or _parse_untidy(block, decimal)
+        values[rows], bad[rows] = numbers.values, numbers.bad
+        units.update(numbers.units)
+    return Numbers(values, bad, tuple(sorted(units)))
+
+
+def _cast(block: pa.Array, decimal: str) -> Numbers | None:
+    if decimal == "comma":
+        if pc.any(pc.match_substring(block, ".")).as_py():
+            return None
+        block = pc.replace_substring(block, ",", ".")
+    try:
+        # A failing cast is slow, since it words an error for every cell; so taste it first.
+        block[:20].cast(pa.float64())
+        return _finite(block.cast(pa.float64()).to_numpy(zero_copy_only=False))
+    except pa.ArrowInvalid:
+        return None
+
+
+def _parse_untidy(block: pa.Array, decimal: str) -> Numbers:
+    encoded = block.fill_null("").dictionary_encode()
+    texts = encoded.dictionary
+    if not pc.all(pc.string_is_ascii(texts)).as_py():
+        plain = (unicodedata.normalize("NFKC", text) for text in texts.to_pylist())
+        texts = pa.array([text.replace("−", "-") for text in plain], pa.string())
+    texts = pc.utf8_trim(texts, ' \t"')
+    parts = pc.extract_regex(texts, rf"^(?P<number>{_pattern(decimal)})\s*(?P<unit>.*)$")
+    suffixes = pc.struct_field(parts, "unit")
+    units = [text for text in pc.unique(suffixes).to_pylist() if text and as_unit(text)]
+    readable = pc.is_in(suffixes, pa.array(["", *units]))
+
+    mark, grouping = _MARKS[decimal]
+    digits = pc.if_else(readable, pc.struct_field(parts, "number"), None)
+    for old, new in [*((spacer, "") for spacer in grouping + _SPACERS), (mark, ".")]:
+        digits = pc.replace_substring(digits, old, new)
+    values, infinite, _ = _finite(digits.cast(pa.float64()).to_numpy(zero_copy_only=False))
+    empty = pc.is_in(pc.utf8_lower(texts), pa.array(_EMPTY)).to_numpy(zero_copy_only=False)
+    codes = encoded.indices.to_numpy()
+    return Numbers(values[codes], (infinite | (np.isnan(values) & ~empty))[codes], tuple(units))

@@ -1,0 +1,209 @@
+"""Each row's time in UTC, or why it has none."""
+
+import re
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from leaksim.estimators.arrays import Flags, Floats, Integers
+from leaksim.logs.ledger import Fate
+from leaksim.logs.limits import MAX_YEARS, check_limit
+from leaksim.logs.tables.numbers import numbers_of
+from leaksim.logs.tables.table import Column, Table
+from leaksim.logs.times import columns
+from leaksim.logs.times.date_order import order_in_format, settle_order
+from leaksim.logs.times.stamps import FIRST_YEAR, LAST_YEAR, parse_stamps
+from leaksim.logs.times.zones import offsets_at, pass_by_repeats, pass_of_doubled, rising_share
+from leaksim.model.channels import TimeColumn
+from leaksim.model.errors import InputError
+from leaksim.model.units import DAY_S, HOUR_S, YEAR_S, unit_factor
+
+_CALENDAR_S = ((FIRST_YEAR - 1970) * YEAR_S, (LAST_YEAR - 1970) * YEAR_S)
+_STRAY_DAYS, _OTHER_ERA_DAYS = 30, 3650
+
+
+@dataclass
+class Clock:
+    time_s: Floats
+    """NaN where a row has no usable time. Doubled stamps that are still open are the earlier."""
+    faults: np.ndarray
+    """The `Fate` of each row without a time."""
+    open_fold_s: Floats | None = None
+    """How much later each row may be, where only its channel's other rows can tell."""
+    remarks: list[str] = field(default_factory=list)
+
+    def of_channel(self, rows: Integers | slice, after_s: tuple[float, float]) -> Floats:
+        """`after_s` is the channel's and the log's last stamp in the file's earlier lines."""
+        time_s = self.time_s[rows]
+        if self.open_fold_s is None:
+            return time_s
+        time_s, fold_s = time_s.copy(), self.open_fold_s[rows]
+        doubled = np.flatnonzero(fold_s)[:: 1 if rising_share(time_s) > 0.5 else -1]
+        for night in np.unique(time_s[doubled] // DAY_S):
+            some = doubled[time_s[doubled] // DAY_S == night]
+            time_s[some] += fold_s[some] * pass_by_repeats(time_s[some], *after_s)
+        return time_s
+
+
+def clock_of(table: Table, column: Column, settings: TimeColumn, timezone: str) -> Clock:
+    zone = settings.timezone or timezone
+    key = ("clock", column, settings.unit, settings.format, zone)
+    return table.once(key, lambda: _read_clock(table, column, settings, zone))
+
+
+def _read_clock(table: Table, column: Column, settings: TimeColumn, zone: str) -> Clock:
+    remarks: list[str] = []
+    wall_s, zoned = _wall_time(table, column, settings, remarks)
+    wall_s[~((wall_s > _CALENDAR_S[0]) & (wall_s < _CALENDAR_S[1]))] = np.nan
+    clock = Clock(wall_s, np.isnan(wall_s) * np.int8(Fate.NO_TIME), remarks=remarks)
+    _check_mostly_readable(table, column, clock)
+    if not settings.timezone and re.search(r"(?<![a-z])utc(?![a-z+-])", column.name, re.IGNORECASE):
+        zone = "UTC"
+    local = np.flatnonzero(~np.asarray(zoned) & np.isfinite(wall_s)) if zone != "UTC" else ()
+    if len(local):
+        _localize(clock, np.asarray(local), zone, table)
+    _drop_strays(clock, table.name)
+    return clock
+
+
+def _wall_time(
+    table: Table, column: Column, settings: TimeColumn, remarks: list[str]
+) -> tuple[Floats, Flags | bool]:
+    """Seconds since 1970 on the clock that the stamps use, and whether that is UTC."""
+    cells = column.cells
+    if isinstance(cells, np.ndarray) and cells.dtype.kind == "M":
+        wall_s = np.where(np.isnat(cells), np.nan, cells.astype("M8[ms]").astype(np.int64) / 1000)
+        return _with_time_of_day(table, column, wall_s), column.utc
+    if column.kind == "number" and (settings.unit or not columns.is_packed(column)):
+        counted = _counted_time(table, column, settings)
+        if counted:
+            return counted
+    if isinstance(cells, np.ndarray):
+        cells = pa.chunked_array([pa.array(column.encoded[0]).take(column.encoded[1])])
+    return _written_time(table, column, cells, settings.format, remarks)
+
+
+def _counted_time(table: Table, column: Column, settings: TimeColumn) -> tuple[Floats, bool] | None:
+    counts = numbers_of(table, column).values
+    clock, unit = columns.number_clock(counts), settings.unit or columns.unit_in_name(column)
+    # 46,000 under "time_s" is seconds, not a spreadsheet's days; Time_ms may be either.
+    if unit and (settings.unit or not clock or clock[0] == DAY_S):
+        return np.round(counts * unit_factor(unit, "time"), 3), True
+    if clock is None:
+        if settings.format:
+            return None
+        raise InputError(
+            f"{table.name}: {column.name!r} holds numbers such as {column.sample[0]}, which are no "
+            "dates. If they are elapsed time, add its unit in the site file: time: {unit: s}."
+        )
+    size_s, start, is_utc = clock
+    # A spreadsheet's day numbers are often cut to five decimals, which is to the second.
+    wall_s = np.round((counts - start) * size_s, 3 if is_utc else 0)
+    return (wall_s, True) if is_utc else (_with_time_of_day(table, column, wall_s), False)
+
+
+def _written_time(
+    table: Table, column: Column, cells: pa.ChunkedArray, format_: str | None, remarks: list[str]
+) -> tuple[Floats, Flags]:
+    stamps = parse_stamps(cells)
+    seconds = _with_time_of_day(table, column, stamps.seconds)
+    if len(stamps.open_rows):
+        order, said = settle_order(table, column, stamps, seconds, order_in_format(format_ or ""))
+        remarks += said
+        stamps.days[stamps.open_rows] = stamps.open_days(order or "dmy")
+        if order and not format_:
+            table.habits.date_order = order
+    wall_s = stamps.days * DAY_S + seconds
+    unread = np.flatnonzero(np.isnan(wall_s))
+    if format_ and len(unread):
+        texts = cells.take(unread).to_pandas().str.strip()
+        try:
+            parsed = pd.to_datetime(texts, format=format_, errors="coerce", utc=True)
+        except (ValueError, re.error) as error:
+            raise InputError(f"time.format {format_!r} cannot be used: {error}.") from None
+        wall_s[unread] = (parsed - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
+        stamps.zoned[unread] = "%z" in format_.lower()
+    return wall_s, stamps.zoned
+
+
+def _with_time_of_day(table: Table, column: Column, wall_s: Floats) -> Floats:
+    """Complete bare dates from the column beside them."""
+    if (wall_s[:100] % DAY_S > 0).any() or (wall_s % DAY_S > 0).any():
+        return wall_s
+    beside = columns.time_of_day_column(table, column)
+    if beside is None:
+        return wall_s
+    if beside.kind == "time_of_day":
+        return wall_s + parse_stamps(beside.cells).seconds
+    numbers = numbers_of(table, beside).values
+    if np.nanmax(numbers) <= 1:
+        return wall_s + np.round(numbers * DAY_S)
+    whole_hours = np.nanmax(numbers) <= 24 and not (numbers % 1 > 0).any()
+    return wall_s + numbers * HOUR_S if whole_hours else wall_s
+
+
+def _check_mostly_readable(table: Table, column: Column, clock: Clock) -> None:
+    """A few footers and markers are counted. Many unread dates mean a spelling that was missed."""
+    unread = np.flatnonzero(clock.faults)
+    if len(unread) <= max(5, table.row_count // 10) and len(unread) < table.row_count:
+        return
+    looked_at = unread[:: len(unread) // 100 + 1]
+    dated = [row for row in looked_at if len(re.findall(r"\d", column.text_at(row))) >= 4]
+    if 2 * len(dated) > len(looked_at) and len(unread) > 1:
+        raise InputError(
+            f"{table.place(dated[0])}: cannot read {column.text_at(dated[0])[:60]!r} as a date and "
+            f"time, nor {len(unread) - 1:,} more. Give the spelling in the site file, like "
+            'time: {format: "%d/%m/%Y %H:%M"}.'
+        )
+
+
+def _localize(clock: Clock, rows: Integers, zone: str, table: Table) -> None:
+    wall_s = clock.time_s[rows]
+    first_s, fold_s = offsets_at(wall_s, zone)
+    time_s = wall_s - first_s
+    skipped, doubled = np.flatnonzero(fold_s < 0), np.flatnonzero(fold_s > 0)
+    time_s[skipped], clock.faults[rows[skipped]] = np.nan, Fate.SKIPPED_HOUR
+    if len(skipped):
+        clock.remarks.append(
+            f"{table.place(rows[skipped[0]])} lies in the hour that clocks in {zone} skip. If the "
+            "logger keeps one time all year, name its zone in time.timezone."
+        )
+    if len(doubled):
+        passes = pass_of_doubled(wall_s, doubled)
+        time_s[doubled] += fold_s[doubled] * np.maximum(passes, 0)
+        clock.faults[rows[doubled[np.isnan(passes)]]] = Fate.DOUBLED_HOUR
+        if (passes < 0).any():
+            clock.open_fold_s = np.zeros(len(clock.time_s))
+            clock.open_fold_s[rows[doubled]] = fold_s[doubled] * (passes < 0)
+    clock.time_s[rows] = time_s
+
+
+def _drop_strays(clock: Clock, name: str) -> None:
+    """Drop a few stamps a month or more from all others, and a clock's spell in another decade."""
+    timed_s = clock.time_s[clock.faults == 0] if clock.faults.any() else clock.time_s
+    if len(timed_s) < 5 or np.ptp(timed_s) < _STRAY_DAYS * DAY_S:
+        return
+    first_s = timed_s.min()
+    counts = np.bincount(((timed_s - first_s) / DAY_S).astype(np.int64))
+    days = np.flatnonzero(counts)
+    days = _without_far_ends(days, counts, _OTHER_ERA_DAYS, len(timed_s) // 2)
+    few = min(max(3, len(timed_s) // 1000), len(timed_s) // 5)
+    days = _without_far_ends(days, counts, _STRAY_DAYS, few)
+    check_limit(name, (days[-1] - days[0]) * DAY_S / YEAR_S, MAX_YEARS, "years")
+    if counts[days].sum() < len(timed_s):
+        day = (clock.time_s - first_s) / DAY_S
+        stray = (day < days[0]) | (day >= days[-1] + 1)
+        clock.time_s[stray], clock.faults[stray] = np.nan, Fate.STRAY
+        if clock.open_fold_s is not None:
+            clock.open_fold_s[stray] = 0
+
+
+def _without_far_ends(days: Integers, counts: Integers, apart_days: int, most: int) -> Integers:
+    """`days` less the spells at either end that lie far off and have at most `most` rows."""
+    gaps = np.flatnonzero(np.diff(days) > apart_days)
+    rows_before = np.cumsum(counts[days])
+    early = gaps[rows_before[gaps] <= most]
+    late = gaps[(rows_before[-1] - rows_before[gaps] <= most) & ~np.isin(gaps, early)]
+    return days[early.max(initial=-1) + 1 : late.min(initial=len(days)) + 1]

@@ -1,0 +1,128 @@
+"""A column of written stamps as numbers."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from leaksim.estimators.arrays import Flags, Floats, Integers
+from leaksim.logs.times.shapes import DIGITS_AS_ZERO, Shape, Span, parse_shape
+from leaksim.model.units import DAY_S, HOUR_S
+
+FIRST_YEAR, LAST_YEAR = 1899, 2200
+_MOST_SHAPES = 2000
+
+
+@dataclass
+class Stamps:
+    """Dates such as 01/02/2026 stay open until the whole column has shown their order."""
+
+    days: Floats
+    """Since 1970. NaN where unreadable, absent or open."""
+    seconds: Floats
+    """Of the day, less the offset from UTC if the stamp gives one. NaN where unreadable."""
+    zoned: Flags
+    open_rows: Integers
+    open_fields: Integers
+    dotted: bool = False
+
+    def open_days(self, order: str) -> Floats:
+        """The open dates in one order, such as "dmy". NaN where there is no such day."""
+        return _days(self.open_fields, order)
+
+
+def parse_stamps(cells: pa.ChunkedArray) -> Stamps:
+    count = len(cells)
+    days, seconds, zoned = np.full(count, np.nan), np.full(count, np.nan), np.zeros(count, bool)
+    open_rows, open_fields = [np.empty(0, np.int64)], [np.empty((3, 0), np.int32)]
+    dotted, start = False, 0
+    for block in cells.chunks:
+        for shape, rows, digits in _by_shape(block):
+            rows = rows + start
+            seconds[rows], zoned[rows] = _seconds(shape, digits), shape.zone_s is not None
+            if not shape.date:
+                continue
+            fields = np.array([_number(digits, field) for field in shape.date])
+            if shape.order:
+                days[rows] = _days(fields, shape.order)
+            else:
+                open_rows.append(rows)
+                open_fields.append(fields)
+                dotted |= shape.dotted
+        start += len(block)
+    return Stamps(days, seconds, zoned, np.concatenate(open_rows), np.hstack(open_fields), dotted)
+
+
+def _by_shape(block: pa.Array) -> list[tuple[Shape, Integers, np.ndarray]]:
+    """For each readable shape: its rows, and their bytes as a matrix."""
+    if not len(block) or block.null_count == len(block):
+        return []
+    _, offset_buffer, text_buffer = block.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int32)[block.offset :][: len(block) + 1]
+    text = text_buffer[offsets[0] : offsets[-1]].to_pybytes()
+    offsets = offsets - offsets[0]
+    shapes, letters = text.translate(DIGITS_AS_ZERO), np.frombuffer(text, np.uint8)
+
+    first = shapes[: offsets[1]]
+    if first and (np.diff(offsets) == len(first)).all() and shapes == first * len(block):
+        shape = parse_shape(first)
+        return [(shape, np.arange(len(block)), letters.reshape(len(block), -1))] if shape else []
+
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(shapes)]
+    encoded = pc.dictionary_encode(pa.Array.from_buffers(pa.binary(), len(block), buffers))
+    codes = encoded.indices.to_numpy()
+    by_code, counts = np.argsort(codes, kind="stable"), np.bincount(codes)
+    ends, groups = np.cumsum(counts), []
+    for code in np.argsort(-counts)[:_MOST_SHAPES]:
+        written = encoded.dictionary[int(code)].as_py()
+        if shape := parse_shape(written):
+            rows = by_code[ends[code] - counts[code] : ends[code]]
+            windows = np.lib.stride_tricks.sliding_window_view(letters, len(written))
+            groups.append((shape, rows, windows[offsets[rows]]))
+    return groups
+
+
+def _number(digits: np.ndarray, field: Span | int) -> np.ndarray:
+    if isinstance(field, int):
+        return np.full(len(digits), field, np.int32)
+    number = np.zeros(len(digits), np.int32)
+    for at in range(*field):
+        number *= 10
+        number += digits[:, at] & 15
+    return number
+
+
+def _seconds(shape: Shape, digits: np.ndarray) -> Floats:
+    seconds, valid = np.zeros(len(digits)), np.ones(len(digits), dtype=bool)
+    for span, size_s in shape.clock:
+        number = _number(digits, span)
+        if size_s == HOUR_S and shape.half:
+            valid &= number <= 12
+            number = number % 12 + 12 * (shape.half == "p")
+        elif size_s in (1, 60):
+            valid &= number < 60
+        seconds += number * size_s
+    # Some loggers count the last hour of a day as 24:00, meaning its end.
+    seconds[~valid | (seconds > DAY_S)] = np.nan
+    for span, size_s in shape.zone:
+        seconds -= _number(digits, span) * size_s
+    return seconds - (shape.zone_s or 0.0)
+
+
+@cache
+def _month_starts() -> Floats:
+    months = np.arange(f"{FIRST_YEAR}-01", f"{LAST_YEAR + 1}-02", dtype="datetime64[M]")
+    return months.astype("datetime64[D]").astype(float)
+
+
+def _days(fields: np.ndarray, order: str) -> Floats:
+    year, month, day = (fields[order.index(letter)] for letter in "ymd")
+    if len(year) and year.min() < 100:
+        year = np.where(year < 100, year + np.where(year < 69, 2000, 1900), year)
+    valid = (year >= FIRST_YEAR) & (year <= LAST_YEAR) & (month >= 1) & (month <= 12) & (day >= 1)
+    months = np.where(valid, (year - FIRST_YEAR) * 12 + month - 1, 0)
+    days = _month_starts()[months] + (day - 1)
+    days[~valid | (days >= _month_starts()[months + 1])] = np.nan
+    return days

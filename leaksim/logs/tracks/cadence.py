@@ -1,0 +1,74 @@
+"""How often a channel is logged, and so how long a silence makes a gap."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from leaksim.estimators.arrays import Flags, Floats
+from leaksim.logs.tracks.memory import Remembering, continued
+from leaksim.model.units import HOUR_S
+
+WINDOW = 16
+ON_TIME_STEPS = 1.5
+BRIDGED_STEPS = 4.5
+LONGEST_BRIDGE_S = 6 * HOUR_S
+ASSUMED_STEP_S = HOUR_S
+"""Until there is an interval to go by."""
+
+
+class Pace(NamedTuple):
+    """What each sample's past says of the interval that follows it."""
+
+    step_s: Floats
+    regular: Flags
+    near_s: Floats
+    """In a longer interval, a sample was missed."""
+    far_s: Floats
+    """A longer interval is a gap."""
+
+
+class Cadence(Remembering):
+    def __init__(self, max_gap_s: float | None = None) -> None:
+        self.max_gap_s = max_gap_s
+        self.recent_s = np.full(WINDOW, np.nan)
+
+    def update(self, time_s: Floats) -> Pace:
+        intervals_s = np.diff(continued(self.recent_s, time_s))
+        step_s = intervals_s[WINDOW - 1 :].copy()
+        regular = np.ones(len(time_s), dtype=bool)
+        far_s = BRIDGED_STEPS * step_s
+
+        # Most logs tick evenly, which spares the sorting.
+        changes = np.concatenate([[0], np.cumsum(intervals_s[1:] != intervals_s[:-1])])
+        uneven = np.flatnonzero(changes[WINDOW - 1 :] != changes[: len(time_s)])
+        if len(uneven):
+            windows = sliding_window_view(intervals_s, WINDOW)[uneven]
+            step_s[uneven], regular[uneven], far_s[uneven] = _judge(windows)
+
+        near_s = ON_TIME_STEPS * step_s
+        if self.max_gap_s:
+            far_s = np.full(len(time_s), self.max_gap_s)
+        else:
+            far_s = np.maximum(np.minimum(far_s, LONGEST_BRIDGE_S), near_s)
+        return Pace(step_s, regular, np.where(regular, np.minimum(near_s, far_s), far_s), far_s)
+
+
+def _judge(windows_s: Floats) -> tuple[Floats, Flags, Floats]:
+    """Step, regularity and gap limit from rows of recent intervals, NaN-padded on the left."""
+    latest_s, before_s = windows_s[:, -1].copy(), windows_s[:, -2].copy()
+    windows_s.sort(axis=1)
+    short_s, step_s, long_s = (windows_s[:, rank].copy() for rank in (2, 7, 11))
+    young = np.flatnonzero(np.isnan(windows_s[:, -1]))
+    known = np.isfinite(windows_s[young]).sum(axis=1)
+    for quantile_s, share in ((short_s, 1 / 7), (step_s, 1 / 2), (long_s, 3 / 4)):
+        quantile_s[young] = windows_s[young, ((known - 1) * share).astype(int)]
+
+    # Missed samples lengthen intervals but never shorten them, so look at the shorter half.
+    regular = ~(step_s > 1.2 * short_s)
+    slowed = regular & (latest_s > step_s) & (np.abs(latest_s - before_s) <= 0.02 * latest_s)
+    # Two equal intervals may be two missed samples; a much slower beat is a new step.
+    step_s = np.where(slowed & (latest_s > 2.5 * step_s), latest_s, step_s)
+    scattered_s = np.maximum(8 * long_s, np.minimum(60 * step_s, HOUR_S / 4))
+    far_s = np.where(regular, BRIDGED_STEPS * step_s, scattered_s)
+    return np.nan_to_num(step_s, nan=ASSUMED_STEP_S), regular, np.nan_to_num(far_s)
