@@ -124,14 +124,17 @@ def lane_limits(rise: Floats, fall: Floats, blur: Floats) -> Floats:
     return np.repeat(np.stack([rise, fall, blur]), ONSETS_PER_LEVEL, axis=1).reshape(3, -1)
 
 
-def alarm_age_rows(bank: Bank, limits: Floats) -> int:
-    """The age of the oldest onset whose lane scores near the top."""
+def lane_scores(bank: Bank, limits: Floats) -> Floats:
     scores = np.empty(bank.lanes.shape[1])
-    top = _top_score.py_func(bank.lanes, limits, scores)  # type: ignore[attr-defined]
-    levels = bank.history.shape[1]
-    return round(
-        level_ages(levels)[np.flatnonzero(scores >= 0.8 * top)[-1] * levels // len(scores)]
-    )
+    _top_score(bank.lanes, limits, scores)
+    return scores
+
+
+def oldest_alarming_age(bank: Bank, limits: Floats) -> int:
+    """The age in rows of the oldest onset whose lane scores near the top."""
+    scores, levels = lane_scores(bank, limits), bank.history.shape[1]
+    lane = np.flatnonzero(scores >= 0.8 * scores.max())[-1]
+    return round(level_ages(levels)[lane * levels // len(scores)])
 
 
 def filter_rows(
@@ -289,7 +292,7 @@ def _observe_lanes(
                 lanes[i, lane] -= gain * effect[lane]
 
 
-@compiled_step
+@compiled
 def _top_score(lanes: Floats, limits: Floats, scores: Floats) -> float:
     n, count = len(lanes) - 2, lanes.shape[1]
     for lane in range(count):

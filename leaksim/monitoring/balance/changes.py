@@ -35,6 +35,15 @@ def direction(target: Target, *, ramp: bool) -> Floats:
     return jump
 
 
+@dataclass(frozen=True)
+class Moment:
+    """A time, with the site's metered hours up to it: in all, and at high pressure."""
+
+    time_s: float = 0.0
+    total_h: float = 0.0
+    high_h: float = 0.0
+
+
 @dataclass
 class Change:
     target: Target
@@ -45,13 +54,18 @@ class Change:
     """The covariance that the filter adds there: the forgetting that the data chose."""
     z_squared: float
     lead: float
-    """Log odds of this target over the next best."""
+    """Log odds over the best account that blames no meter, or else anything but this target."""
+    shape_lead: float
+    """Log odds over the next best account of any kind."""
+    onset: Moment = Moment()
     found_row: int = 0
+    reviewed_row: int = 0
     review_row: int | None = None
     raised_s: float | None = None
     withdrawn_s: float | None = None
-    onset_s: float = 0.0
-    onset_totals_h: tuple[float, float] = (0.0, 0.0)
-    """The site's hours in all, and at high pressure, up to the onset."""
+    filed: bool = False
     jump: Floats = field(default_factory=lambda: np.zeros(STATES))
     jump_covariance: Floats = field(default_factory=lambda: np.zeros((STATES, STATES)))
+
+    def forget(self) -> None:
+        self.target, self.opening, self.review_row = "nothing", np.zeros_like(self.opening), None

@@ -44,18 +44,6 @@ class Context:
     """At each onset, whether a flow reading changed sharply, which a bad reading would."""
 
 
-@dataclass(frozen=True)
-class Diagnosis:
-    change: Change
-    """The likeliest."""
-    log_odds: float
-    onsets: Integers
-    by_shape: dict[tuple[Target, bool], Floats]
-
-    def log_odds_of(self, other: Change) -> float:
-        return float(self.by_shape[other.target, other.ramp][self.onsets == other.row][0])
-
-
 class _Fit:
     """One shape of change, fitted at every onset. Its size is free; beside it, the change may
     move other directions by a known spread."""
@@ -84,7 +72,7 @@ class _Fit:
 
 def diagnose(
     hindsight: Hindsight, onsets: Integers, now: int, spread: float, context: Context
-) -> Diagnosis:
+) -> Change:
     """Weigh every shape at every onset. `spread` is how much the site's z² usually runs over."""
     evidence = hindsight._replace(
         scores=hindsight.scores / spread, informations=hindsight.informations / spread
@@ -97,12 +85,16 @@ def diagnose(
     }
     tops = {shape: float(odds.max()) for shape, odds in log_odds.items()}
     best = max(tops, key=tops.__getitem__)
-    lead = tops[best] - max(top for shape, top in tops.items() if shape[0] != best[0])
+    alike = ("inflow", "supply") if best[0] in ("inflow", "supply") else (best[0],)
     index, fit = int(log_odds[best].argmax()), fits[best]
-    change = Change(
-        *best, int(onsets[index]), fit.opening(index), float(fit.z_squared[index]), lead
+    return Change(
+        *best,
+        row=int(onsets[index]),
+        opening=fit.opening(index),
+        z_squared=float(fit.z_squared[index]),
+        lead=tops[best] - max(top for shape, top in tops.items() if shape[0] not in alike),
+        shape_lead=tops[best] - sorted(tops.values())[-2],
     )
-    return Diagnosis(change, tops[best], onsets, log_odds)
 
 
 def _side_directions(
@@ -125,7 +117,7 @@ def _log_prior(target: Target, ramp: bool, fit: _Fit, age: Integers, context: Co
     if target == "storage":
         return np.where(age <= _ALIKE_ROWS, _EXPECTED, _JUMP * ~context.leapt)
     bends = ramp and bool(context.rates @ direction(target, ramp=True))
-    prior = np.full(len(size), _EXPECTED if bends else _RAMP * ramp)
+    prior = np.full(len(size), 2 * _EXPECTED if bends else _RAMP * ramp)
     usual_size = _USUAL_LEAK_SHARE * context.flow_m3h if target == "loss" else _USUAL_METER_STEP
     prior -= np.log1p((size / usual_size) ** 2)
     if target != "loss":

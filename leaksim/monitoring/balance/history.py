@@ -8,7 +8,7 @@ import numpy as np
 from leaksim.estimators.arrays import Floats, Integers
 from leaksim.estimators.shocks import Hindsight, look_back
 from leaksim.estimators.state_space import Bank, Belief, ChangeTest, Rows, Trace, filter_rows
-from leaksim.monitoring.balance.changes import Change
+from leaksim.monitoring.balance.changes import Change, Moment
 from leaksim.monitoring.balance.equations import STATES, Noise, balance_rows, first_belief
 from leaksim.monitoring.balance.intervals import INTERVAL, Intervals
 from leaksim.monitoring.balance.sensitivity import LEVELS, SIGNATURES
@@ -47,6 +47,11 @@ class History:
             [_as_bytes(self[self.oldest : self.end]), _as_bytes(intervals)]
         ).view(INTERVAL)
         self._first = self.oldest
+
+    def moment(self, row: int) -> Moment:
+        """The moment just before a row."""
+        before = self[row - 1 : row][0]
+        return Moment(*(float(before[name]) for name in ("time_s", "total_h", "total_high_h")))
 
     def set_prior(self, prior: Floats, step_h: float) -> None:
         """Takes effect at the next `replay` from row 0."""

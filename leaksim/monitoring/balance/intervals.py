@@ -1,17 +1,15 @@
 """Readings to the terms of the balance, one record for each interval."""
 
-import math
-
 import numpy as np
 from numpy.typing import NDArray
 
 from leaksim.estimators.arrays import Floats
-from leaksim.estimators.compiled import compiled
 from leaksim.model.channels import METER_ROLES
 from leaksim.model.readings import Readings
 from leaksim.model.schema import epoch_s
 from leaksim.model.site import Site
 from leaksim.model.units import HOUR_S
+from leaksim.monitoring.balance.instruments import MEMORY, agitate, hold_steady, total_up
 from leaksim.monitoring.sensors import SWITCH_SHARE, Screening
 from leaksim.monitoring.watch import State
 
@@ -49,40 +47,14 @@ INTERVAL = np.dtype(
 )
 Intervals = NDArray[np.void]
 
-# A flow must move by this share before it says anything about its meter's factor. Smaller moves
-# are mostly noise, or come with a change in head that moves the losses too.
-_STEADY_BAND = 0.12
-_RUNNING_SHARE = 0.05
-# With a pressure channel the two loss states hold at the first pressure and this much above it.
-_PRESSURE_SPAN = 0.2
-# Steady noise rarely runs at this many times its variance for several rows.
-_AGITATED = 3.0
-
-(
-    _HELD,
-    _HIGHEST_HELD,
-    _DEPARTED,
-    _WAS_RUNNING,
-    _WAS_STEADY,
-    _HELD_SUPPLY,
-    _FIRST_PRESSURE,
-    _LAST_SHARE,
-    _HIGH_H,
-    _HIGH_SUM,
-    _LOW_H,
-    _LOW_SUM,
-    _TOTAL_INFLOW,
-    _TOTAL_SUPPLY,
-) = range(14)
-
 
 class IntervalMaker:
     def __init__(self, site: Site) -> None:
         self._site = site
-        self._memory, self._agitation = np.zeros(14), np.zeros(5)
+        self._memory = np.zeros((3, MEMORY))
         meters = sum(role in METER_ROLES for role, _ in site.channels.each())
-        # The last stamp, then each meter's last flow.
-        self._last = np.full(1 + meters, np.nan)
+        # The last stamp, each meter's last flow, and the last variance from spikes.
+        self._last = np.append(np.full(1 + meters, np.nan), 0)
 
     def update(self, readings: Readings, screening: Screening) -> Intervals:
         made = np.zeros(len(readings), INTERVAL)
@@ -110,34 +82,27 @@ class IntervalMaker:
         made["flows_m3h"] = np.where(np.isnan(flows_m3h), 0, flows_m3h)
         made["stored_m3"][np.isnan(inflow_m3h + outflow_m3h)] = np.nan
         net_m3 = np.where(unmetered, np.nan, volumes_m3[0] - volumes_m3[1] - volumes_m3[2])
-        agitation = np.ones(len(made))
-        _agitate(made["stored_m3"].copy(), net_m3, self._agitation, agitation)
-        made["agitation"] = agitation
-
-        pressure = readings.of("pressure")
-        compiled_fields = np.empty((len(_COMPILED_FIELDS), len(made)))
-        _hold_steady(
-            np.where(unmetered, 0, step_h),
-            volumes_m3,
-            inflow_m3h,
-            np.where(screening.suspect[-1], np.nan, pressure[0].values) if pressure else step_h[:0],
-            any(series.instant for series in readings.of("inflow")),
-            not self._site.tanks,
-            self._memory,
-            compiled_fields,
+        agitation, fields = np.ones(len(made)), np.empty((len(_COMPILED_FIELDS), len(made)))
+        metered_h, instant = step_h * ~unmetered, any(one.instant for one in readings.of("inflow"))
+        pressure_m = step_h[:0]
+        if pressure := readings.of("pressure"):
+            pressure_m = np.where(screening.suspect[-1], np.nan, pressure[0].values)
+        steadying, totals, agitating = self._memory
+        agitate(made["stored_m3"].copy(), net_m3, agitating, agitation)
+        hold_steady(
+            metered_h, volumes_m3, inflow_m3h, instant, not self._site.tanks, steadying, fields
         )
-        for name, values in zip(_COMPILED_FIELDS, compiled_fields, strict=True):
+        total_up(metered_h, volumes_m3, pressure_m, totals, fields[0], fields[3:])
+        made["agitation"] = agitation
+        for name, values in zip(_COMPILED_FIELDS, fields, strict=True):
             made[name] = values
         return made
 
     def state(self) -> State:
-        arrays = {"memory": self._memory, "agitation": self._agitation, "last": self._last}
-        return {name: array.copy() for name, array in arrays.items()}
+        return {"memory": self._memory.copy(), "last": self._last.copy()}
 
     def restore(self, state: State) -> None:
-        self._memory, self._agitation, self._last = (
-            np.array(state[name]) for name in ("memory", "agitation", "last")
-        )
+        self._memory, self._last = np.array(state["memory"]), np.array(state["last"])
 
     def _apply_calendar(self, made: Intervals) -> NDArray[np.bool_]:
         """Mark meter swaps; return the intervals that planned work excuses."""
@@ -161,7 +126,7 @@ class IntervalMaker:
 
     def _changes_m6(self, readings: Readings, screening: Screening, step_h: Floats) -> Floats:
         switch_m6, change_m6, spike_m6 = variances = np.zeros((3, len(readings)))
-        for index, series in enumerate(readings.series[: len(self._last) - 1]):
+        for index, series in enumerate(readings.series[: len(self._last) - 2]):
             flow_m3h = np.append(self._last[1 + index], series.values)
             self._last[1 + index] = flow_m3h[-1]
             change_m3h = np.nan_to_num(np.abs(np.diff(flow_m3h)))
@@ -172,90 +137,7 @@ class IntervalMaker:
             switch_m6 += squared_m6 * switched * (1 / 12 if series.instant else 1e-3)
             change_m6 += squared_m6 * ~switched
             spike_m6 += squared_m6 * 4 * screening.spiked[index]
+        # A second spike may hide behind the first.
+        before_m6, self._last[-1] = np.append(self._last[-1], spike_m6[:-1]), spike_m6[-1]
+        spike_m6 += before_m6 / 4
         return variances
-
-
-@compiled
-def _hold_steady(
-    step_h: Floats,
-    volumes_m3: Floats,
-    inflow_m3h: Floats,
-    pressure_m: Floats,
-    instant: bool,
-    lag_supply: bool,
-    memory: Floats,
-    out: Floats,
-) -> None:
-    """Fill `_COMPILED_FIELDS`. Without a tank nothing smooths the balance, so the supply's
-    instrument lags a row to keep this row's noise out of it."""
-    m = memory
-    for t in range(len(step_h)):
-        hours = step_h[t]
-        supply = volumes_m3[1, t] / hours if hours > 0 else m[_HELD_SUPPLY]
-        earlier_supply = m[_HELD_SUPPLY] if lag_supply and m[_HELD_SUPPLY] != 0 else math.nan
-        if abs(supply - m[_HELD_SUPPLY]) > _STEADY_BAND * abs(m[_HELD_SUPPLY]):
-            m[_HELD_SUPPLY] = supply
-        out[2, t] = hours * (m[_HELD_SUPPLY] if math.isnan(earlier_supply) else earlier_supply)
-
-        flow, running, steady = inflow_m3h[t], 0.0, 0.0
-        trickle = _RUNNING_SHARE * max(m[_HIGHEST_HELD], abs(supply))
-        departed = 0.0
-        if flow > trickle:
-            if abs(flow - m[_HELD]) > _STEADY_BAND * m[_HELD]:
-                departed = 1.0 if flow > m[_HELD] else -1.0
-            # One odd reading may be a spike, or a pump that ran for part of the interval.
-            if departed * m[_DEPARTED] > 0 or m[_HELD] == 0:
-                m[_HIGHEST_HELD] = max(m[_HIGHEST_HELD], min(flow, m[_HELD]))
-                m[_HELD], departed = flow, 0.0
-            running = flow / m[_HELD] if departed < 0 and not instant else 1.0
-            steady = running * m[_HELD]
-        elif flow < -trickle:
-            steady = flow
-        share = (running + m[_WAS_RUNNING]) / 2 if instant else running
-        out[1, t] = hours * ((steady + m[_WAS_STEADY]) / 2 if instant else steady)
-        m[_DEPARTED], m[_WAS_RUNNING], m[_WAS_STEADY] = departed, running, steady
-
-        high = share
-        if len(pressure_m):
-            share = m[_LAST_SHARE]
-            if pressure_m[t] > 0:
-                if m[_FIRST_PRESSURE] == 0:
-                    m[_FIRST_PRESSURE] = pressure_m[t]
-                m[_LAST_SHARE] = (pressure_m[t] / m[_FIRST_PRESSURE] - 1) / _PRESSURE_SPAN
-                share = (share + m[_LAST_SHARE]) / 2
-            middle = (m[_HIGH_SUM] / (m[_HIGH_H] + 1e-9) + m[_LOW_SUM] / (m[_LOW_H] + 1e-9)) / 2
-            high = 1.0 if share > middle else 0.0
-            m[_HIGH_SUM] += high * share * hours
-            m[_LOW_SUM] += (1 - high) * share * hours
-        else:
-            m[_HIGH_SUM] += share * hours
-        m[_HIGH_H] += high * hours
-        m[_LOW_H] += (1 - high) * hours
-        m[_TOTAL_INFLOW] += volumes_m3[0, t]
-        m[_TOTAL_SUPPLY] += volumes_m3[1, t]
-
-        out[0, t] = share
-        out[3, t] = m[_HIGH_SUM] / m[_HIGH_H] if m[_HIGH_H] > 0 else 1.0
-        out[4, t] = m[_LOW_SUM] / m[_LOW_H] if m[_LOW_H] > 0 else 0.0
-        out[5, t], out[6, t] = m[_HIGH_H] + m[_LOW_H], m[_HIGH_SUM] + m[_LOW_SUM]
-        out[7, t], out[8, t] = m[_TOTAL_INFLOW], m[_TOTAL_SUPPLY]
-
-
-@compiled
-def _agitate(stored_m3: Floats, net_m3: Floats, memory: Floats, agitation: Floats) -> None:
-    """Follow the level's scatter over the last few rows, as when filling stirs up waves.
-
-    It is measured on the change in the balance's error from row to row, which a leak leaves alone.
-    """
-    stored, error, recent, usual, rows = memory[0], memory[1], memory[2], memory[3], memory[4]
-    for t in range(len(stored_m3)):
-        if recent > _AGITATED * usual > 0:
-            agitation[t] = recent / usual
-        last_error, error, stored = error, stored_m3[t] - stored - net_m3[t], stored_m3[t]
-        squared = (error - last_error) ** 2
-        if not math.isnan(squared):
-            rows += 1
-            settled = rows > 16 and usual > 0
-            recent += ((min(squared, 4 * max(recent, usual)) if settled else squared) - recent) / 8
-            usual += ((min(squared, 5 * usual) if settled else squared) - usual) / min(rows, 2000)
-    memory[0], memory[1], memory[2], memory[3], memory[4] = stored, error, recent, usual, rows

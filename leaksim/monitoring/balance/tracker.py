@@ -9,13 +9,12 @@ from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
-from leaksim.estimators.state_space import VOUCHING_Z, ChangeTest, Trace, alarm_age_rows
+from leaksim.estimators.state_space import VOUCHING_Z, ChangeTest, Trace
 from leaksim.model.events import Estimate, Event
 from leaksim.model.site import Site
 from leaksim.model.strategy import Spreads
 from leaksim.model.units import DAY_S, HOUR_S
-from leaksim.monitoring.balance import ledger, sensitivity
-from leaksim.monitoring.balance.changes import Change
+from leaksim.monitoring.balance import sensitivity
 from leaksim.monitoring.balance.equations import (
     FACTOR_FLOORS,
     INFLOW,
@@ -24,8 +23,9 @@ from leaksim.monitoring.balance.equations import (
     Noise,
     prior_covariance,
 )
-from leaksim.monitoring.balance.history import CHECKPOINT_ROWS, History
+from leaksim.monitoring.balance.history import CHECKPOINT_ROWS, KEPT_ROWS, History
 from leaksim.monitoring.balance.intervals import Intervals
+from leaksim.monitoring.balance.ledger import Ledger
 from leaksim.monitoring.balance.noise import first_guess, improved
 from leaksim.monitoring.balance.review import Review
 from leaksim.monitoring.watch import State
@@ -56,7 +56,7 @@ class Tracker:
         self._alarms_per_year, self._threshold = alarms_per_year, threshold
         self.history = History()
         self.noise = first_guess(self.history[0:0])
-        self._changes: list[Change] = []
+        self._ledger = Ledger()
         self._agenda = _Agenda()
         self._limits = np.ones((3, self.history.bank.lanes.shape[1]))
         self.history.set_prior(prior_covariance(site, prior, 1.0), self.noise.step_h)
@@ -75,9 +75,10 @@ class Tracker:
             self._think(alarmed=trace.scores[-1] > self._threshold)
 
     def events(self) -> list[Event]:
-        if all(change.raised_s is None for change in self._changes):
+        history, changes = self.history, self._ledger.changes
+        if not history.now:
             return []
-        review = self._review()
+        sized = self._review().measured([one for one in changes if one.target != "storage"])
         mean, covariance, _ = self.history.belief
         factors = {
             role: Estimate.normal(
@@ -87,7 +88,12 @@ class Tracker:
                 ("inflow", "supply"), (INFLOW, SUPPLY), FACTOR_FLOORS, strict=True
             )
         }
-        return ledger.events(review.measured(), review.moment(), factors, self._site)
+        return self._ledger.events(
+            [sized.get(id(one), one) for one in changes],
+            history.moment(history.now),
+            factors,
+            self._site,
+        )
 
     def smallest_daily_leak_m3h(self) -> float | None:
         """For a log of under two days, the leak that half of the log would show."""
@@ -101,8 +107,8 @@ class Tracker:
         information = leak @ hindsight.informations[0] @ leak
         by_level = self._limits.reshape(3, sensitivity.LEVELS, -1)[:, :, 0]
         limit, _, blur = (np.interp(age, sensitivity.AGES_ROWS, part) for part in by_level)
-        hours, high_h = self._review().moment().totals_h
-        mean_flow = leak[4] + (leak[3] - leak[4]) * high_h / hours
+        now = history.moment(history.now)
+        mean_flow = leak[4] + (leak[3] - leak[4]) * now.high_h / now.total_h
         if information <= 0:
             return None
         return float(mean_flow * (math.sqrt(limit) + _SURE_Z) * math.sqrt(1 / information + blur))
@@ -111,7 +117,7 @@ class Tracker:
         return {
             "history": self.history.state(),
             "noise": asdict(self.noise),
-            "changes": {str(index): asdict(change) for index, change in enumerate(self._changes)},
+            "ledger": self._ledger.state(),
             "agenda": asdict(self._agenda),
             "limits": self._limits.copy(),
         }
@@ -119,17 +125,15 @@ class Tracker:
     def restore(self, state: State) -> None:
         self.history.restore(state["history"])
         self.noise, self._agenda = Noise(**state["noise"]), _Agenda(**state["agenda"])
-        self._changes = [
-            Change(**state["changes"][key]) for key in sorted(state["changes"], key=int)
-        ]
+        self._ledger = Ledger.restored(state["ledger"])
         self._limits = np.array(state["limits"])
 
     def _review(self) -> Review:
-        return Review(self.history, self.noise, self._changes, bool(self._site.tanks))
+        return Review(self.history, self.noise, self._ledger, self._limits, bool(self._site.tanks))
 
     def _stuck_m3(self) -> float:
         area_m2 = self.history[self.history.now - 1 : self.history.now]["area_m2"][0]
-        return sensitivity.stuck_m3(self.noise, area_m2, self._changes)
+        return sensitivity.stuck_m3(self.noise, area_m2, self._ledger.changes)
 
     def _next_stop(self, spoiling_rows: np.ndarray) -> int:
         now = self.history.now
@@ -138,7 +142,7 @@ class Tracker:
             (now // CHECKPOINT_ROWS + 1) * CHECKPOINT_ROWS,
             self._agenda.learn_row,
             *spoiling_rows.tolist(),
-            *(change.review_row for change in self._changes if change.review_row),
+            *(change.review_row for change in self._ledger.changes if change.review_row),
         )
 
     def _set_aside_spoiled(self) -> None:
@@ -148,7 +152,7 @@ class Tracker:
             first = max(history.now - count, history.oldest)
             spoiled = history[first : history.now]
             spoiled["unmetered"], spoiled["stored_m3"] = True, np.nan
-            history.replay(first, self.noise, self._changes)
+            history.replay(first, self.noise, self._ledger.changes)
 
     def _filter(self, stop: int) -> Trace:
         history, start = self.history, self.history.now
@@ -163,13 +167,13 @@ class Tracker:
     def _think(self, *, alarmed: bool) -> None:
         history, agenda = self.history, self._agenda
         now = history.now
-        due = [change for change in self._changes if change.review_row == now]
+        due = [change for change in self._ledger.changes if change.review_row == now]
         if alarmed:
             self._answer_alarm()
         for change in due:
             self._review().revisit(change)
         if alarmed or due:
-            self._raise_and_tidy()
+            self._raise(min(change.row for change in due or self._ledger.changes[-1:]))
         learns = now >= agenda.learn_row
         if learns:
             self._learn(_LEARNING_ROWS)
@@ -178,16 +182,15 @@ class Tracker:
             self._limits = sensitivity.limits(
                 self.noise, history.bank.history, self._alarms_per_year, self._stuck_m3()
             )
-        if now % CHECKPOINT_ROWS == 0 and any(
-            0 <= change.row - history.oldest < CHECKPOINT_ROWS for change in self._changes
-        ):
-            # The last chance to size these changes before their rows are let go.
-            self._raise_and_tidy()
+        if alarmed or now % CHECKPOINT_ROWS == 0:
+            # File a change while its rows are still at hand to size it.
+            filing = self._ledger.due_for_filing(now - KEPT_ROWS + 2 * CHECKPOINT_ROWS)
+            self._review().resize(filing)
+            self._ledger.file(filing, history.oldest)
 
     def _answer_alarm(self) -> None:
         history, agenda = self.history, self._agenda
         now = history.now
-        age_rows = alarm_age_rows(history.bank, self._limits)
         # An outlier that the next reading bore out was the start of the change.
         if abs(history.belief.recent[0]) > VOUCHING_Z:
             history[now - 2 : now]["outlier"] = False
@@ -196,35 +199,20 @@ class Tracker:
         if agenda.crowding > _CROWD_ALARMS:
             agenda.quiet_until_row = now + int(4 ** (agenda.crowding - _CROWD_ALARMS + 1))
             self._learn(CHECKPOINT_ROWS)
-        self._review().explain_alarm(age_rows)
-        history.replay(now - 2, self.noise, self._changes)
+        self._review().explain_alarm()
+        history.replay(now - 2, self.noise, self._ledger.changes)
 
-    def _raise_and_tidy(self) -> None:
-        review = self._review()
-        self._changes[:] = review.measured()
-        moment = review.moment()
-        stories = ledger.tell(self._changes, moment)
+    def _raise(self, since_row: int) -> None:
+        now = self.history.now
+        self._review().resize(
+            [
+                one
+                for one in self._ledger.changes
+                if one.row >= since_row - CHECKPOINT_ROWS or one.reviewed_row == now
+            ]
+        )
         least_m3 = _OUTLIER_Z * self._stuck_m3()
-        for story in stories:
-            if (
-                story.first.raised_s is None
-                and story.first.review_row
-                and ledger.deserves_alarm(story, least_m3, self.noise.flow_m3h)
-            ):
-                story.first.raised_s = moment.time_s
-        told = {id(story.first) for story in stories}
-        for change in self._changes:
-            if change.raised_s is not None:
-                change.withdrawn_s = (
-                    None if id(change) in told else change.withdrawn_s or moment.time_s
-                )
-        self._changes[:] = [
-            change
-            for change in self._changes
-            if change.raised_s is not None
-            or change.target not in ("nothing", "storage")
-            or (change.target == "storage" and change.row >= self.history.oldest)
-        ]
+        self._ledger.raise_clear(self.history.moment(now), least_m3, self.noise.flow_m3h)
 
     def _learn(self, span_rows: int) -> None:
         history = self.history
@@ -239,12 +227,12 @@ class Tracker:
         if self.noise.rows >= _FEWEST_ROWS_TO_ALARM:
             noise = replace(guess, variances=self.noise.variances)
         for _ in range(8 if history.now - start < 2000 else 4):
-            hindsight, intervals = history.hindsight(start, noise, self._changes, _NO_ONSETS)
+            hindsight, intervals = history.hindsight(start, noise, self._ledger.changes, _NO_ONSETS)
             before, noise = noise, improved(noise, guess, intervals, hindsight)
             if np.abs(np.log(noise.variances / before.variances)).max() < 0.15:
                 break
         if noise.rows >= min(self.noise.rows, 4 * _FEWEST_ROWS_TO_ALARM):
             self.noise = noise
         if young:
-            history.replay(0, self.noise, self._changes)
+            history.replay(0, self.noise, self._ledger.changes)
         self.noise = replace(self.noise, skews_h=tuple(history.belief.mean[SKEWS].tolist()))
