@@ -51,7 +51,8 @@ class _Search:
     def run(self) -> Flags:
         finalists = self._search_all_rows() if self.is_short else self._search_samples()
         if self.design.sparse_regressors:
-            finalists = np.array([self._free_sparse_columns(coef) for coef in finalists])
+            best_few = finalists[: 2 * _FINALISTS]
+            best_few[:] = [self._free_sparse_columns(coef) for coef in best_few]
         coefs, objectives = self._converge(finalists)
         best = coefs[0] if self.row_count > _RESTARTS_UP_TO else self._restart(coefs, objectives)
         return self._closest_rows(self._residuals(best))
@@ -91,8 +92,7 @@ class _Search:
 
     def _search_samples(self) -> Floats:
         share = self.keep / self.row_count
-        # A sample may hold more than its share of bad rows, so some groups trim harder.
-        harder = max(share - 0.15, 0.8 * share)
+        harder = 0.85 * share  # some groups trim more, which lets a poor start shed its bad rows
         found = [self._search_group(share if group % 2 else harder) for group in range(_GROUPS)]
         count = _GROUPS * self.group_rows
         coefs, objectives = concentrate(*self._sample(count, share), np.vstack(found), 3)
@@ -120,7 +120,8 @@ class _Search:
         if count >= self.row_count:
             return self.columns, self.keep
         columns = self.columns.take(sample_of(self.row_count, count, self.rng), axis=1)
-        return columns, max(round(count * share), self.size + 1)
+        surplus = 2.5 * np.sqrt(count * share * (1 - share))  # of bad rows, that chance may bring
+        return columns, max(round(count * share - surplus), self.size + 1)
 
     def _distinct(self, coefs: Floats, objectives: Floats, count: int) -> Floats:
         """The best few that differ by more than the sampling error of `count` rows.
