@@ -1,7 +1,7 @@
 """Run independent jobs on all cores, or on a Dask cluster."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import (
     FIRST_COMPLETED,
     BrokenExecutor,
@@ -34,11 +34,12 @@ class _Pool:
 
 def run_many(
     function: Callable[..., _Outcome],
-    jobs: Sequence[tuple[Any, ...]],
+    jobs: Iterable[tuple[Any, ...]],
     *,
     workers: int | None = None,
     scheduler: str | None = None,
     progress: Progress | None = None,
+    total: int | None = None,
 ) -> list[_Outcome]:
     """``[function(*job) for job in jobs]``, in that order wherever the jobs ran.
 
@@ -50,26 +51,32 @@ def run_many(
         The address of a Dask scheduler. Jobs of a worker that is lost run again on another.
     progress
         Called with the number of jobs done and the total.
+    total
+        The number of jobs. With it, `jobs` is consumed only as workers become free.
     """
     if workers is not None and workers < 1:
         raise InputError(f"workers is {workers}. Give 1 or more, or leave it out for all cores.")
+    if total is None:
+        jobs = list(jobs)
+        total = len(jobs)
     outcomes = {}
-    for index, outcome in _as_finished(function, jobs, workers, scheduler):
+    for index, outcome in _as_finished(function, jobs, total, workers, scheduler):
         outcomes[index] = outcome
         if progress:
-            progress(len(outcomes), len(jobs))
-    return [outcomes[index] for index in range(len(jobs))]
+            progress(len(outcomes), total)
+    return [outcomes[index] for index in range(total)]
 
 
 def _as_finished(
     function: Callable[..., _Outcome],
-    jobs: Sequence[tuple[Any, ...]],
+    jobs: Iterable[tuple[Any, ...]],
+    total: int,
     workers: int | None,
     scheduler: str | None,
 ) -> Iterator[tuple[int, _Outcome]]:
     from joblib import cpu_count
 
-    processes = min(workers or cpu_count(), len(jobs))
+    processes = min(workers or cpu_count(), total)
     if scheduler is None and processes <= 1:
         yield from enumerate(function(*job) for job in jobs)
         return

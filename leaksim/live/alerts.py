@@ -1,0 +1,100 @@
+"""Keep the state's events current, and queue an alert for each change that is news."""
+
+from dataclasses import replace
+from typing import Literal
+
+from leaksim.live.store import Store
+from leaksim.model.events import Event
+from leaksim.model.site import Site
+from leaksim.reporting.display import Display
+from leaksim.reporting.zone.event_words import label, leak_sentence, meter_sentence
+
+FIRST_SILENCE_ID = 1_000_001
+"""Silences go by the wall clock, so they are numbered apart from the monitor's events."""
+
+Change = Literal["raised", "reclassified", "ended", "reopened", "withdrawn"]
+
+
+class EventBook:
+    """Call its methods within a transaction: an event and its alert are stored together."""
+
+    def __init__(self, store: Store, site: Site) -> None:
+        self._store, self._site = store, site
+        self._alerts = site.live and site.live.alerts
+        self._state_id, self._created_s = store.fact("id"), store.fact("created_s")
+        self.events = store.events()
+
+    def publish(self, events: list[Event], since_s: float, now_s: float) -> None:
+        """Take the monitor's events, as they stand after the readings from `since_s` on."""
+        for event in events:
+            self.enter(event, since_s, now_s)
+        # A late row that fills a gap can take an event back.
+        for number in [one for one in self.events if len(events) < one < FIRST_SILENCE_ID]:
+            self.enter(replace(self.events[number], withdrawn=True), since_s, now_s)
+            self._store.drop_event(number)
+            del self.events[number]
+
+    def enter(self, event: Event, since_s: float, now_s: float) -> None:
+        before = self.events.get(event.id)
+        if event == before:
+            return
+        self.events[event.id] = event
+        self._store.set_event(event)
+        for change in _changes(before, event):
+            if self._is_news(event, change, since_s, now_s):
+                self._queue(event, change, before)
+
+    def _is_news(self, event: Event, change: Change, since_s: float, now_s: float) -> bool:
+        if not self._alerts:
+            return False
+        if change != "raised" and self._alerts_of(event):
+            return True
+        raised_s = event.raised_s or event.onset_s
+        time_s = {"raised": raised_s, "ended": event.ended_s or since_s}.get(change, since_s)
+        # What began while the monitor was down, and still goes on, is news however old.
+        was_missed = change == "raised" and event.ended_s is None and raised_s >= self._created_s
+        return was_missed or time_s >= now_s - self._alerts.max_age_s
+
+    def _alerts_of(self, event: Event) -> int:
+        query = "SELECT count(*) FROM alerts WHERE event = ?"
+        return self._store.connection.execute(query, (event.id,)).fetchone()[0]
+
+    def _queue(self, event: Event, change: Change, before: Event | None) -> None:
+        alert_id = f"{self._state_id}-{event.id}-{self._alerts_of(event) + 1}"
+        title = f"{self._site.name}: {label(event)} ({change})"
+        lines = [_sentence(event, change, before, Display.of_site(self._site))]
+        lines.append(f"Event {event.id}. Alert {alert_id}.")
+        self._store.connection.execute(
+            "INSERT INTO alerts (id, event, change, title, body) VALUES (?, ?, ?, ?, ?)",
+            (alert_id, event.id, change, _plain(title), "\n".join(map(_plain, lines))),
+        )
+
+
+def _changes(before: Event | None, event: Event) -> list[Change]:
+    if event.withdrawn:
+        return ["withdrawn"] if before and not before.withdrawn else []
+    if before is None or before.withdrawn:
+        return ["raised"] if event.ended_s is None else ["raised", "ended"]
+    changes: list[Change] = []
+    if any(getattr(before, name) != getattr(event, name) for name in ("kind", "where", "channel")):
+        changes.append("reclassified")
+    if (before.ended_s is None) != (event.ended_s is None):
+        changes.append("ended" if before.ended_s is None else "reopened")
+    return changes
+
+
+def _sentence(event: Event, change: Change, before: Event | None, display: Display) -> str:
+    if change == "withdrawn":
+        return f"Later readings do not bear out the alarm of {display.time(event.raised_s)}."
+    earlier = f" Until now it was: {label(before)}." if before and change == "reclassified" else ""
+    if event.kind == "leak":
+        return leak_sentence(event, display) + earlier
+    if event.kind == "meter":
+        return meter_sentence(event, display) + earlier
+    end = "" if event.ended_s is None else f" and ended {display.time(event.ended_s)}"
+    return f"It began {display.time(event.onset_s)}{end}.{earlier}"
+
+
+def _plain(text: str) -> str:
+    """On one line, so that a name can add no header to an e-mail."""
+    return "".join(character if character.isprintable() else " " for character in text)

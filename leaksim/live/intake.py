@@ -1,0 +1,152 @@
+"""Store arriving samples as new, late or from the future, pass over repeats, and count rows."""
+
+from dataclasses import asdict, dataclass, replace
+from enum import IntEnum
+from itertools import islice
+
+import numpy as np
+
+from leaksim.estimators.arrays import Flags, Floats, Integers
+from leaksim.live.store import SampleTable, Store
+from leaksim.live.watermark import CLOCK_SKEW_S
+from leaksim.logs import ledger
+from leaksim.logs.samples import EXAMPLES, Samples, Signal, add_provenances
+from leaksim.model.events import iso_time
+from leaksim.model.readings import Provenance, Rejection
+from leaksim.model.units import DAY_S
+
+LATE = "later than the allowance for lateness: stored, but not used"
+FUTURE = "time in the future: stored, but not used"
+
+_FILES_AND_REMARKS_KEPT = 50
+
+
+class _Fate(IntEnum):
+    """A row with several samples has the highest of their fates."""
+
+    REPEAT = 0
+    CONFLICT = 1
+    FUTURE = 2
+    LATE = 3
+    NEW = 4
+
+
+_TABLES: dict[_Fate, SampleTable] = {
+    _Fate.NEW: "samples",
+    _Fate.LATE: "late_samples",
+    _Fate.FUTURE: "future_samples",
+}
+_REASONS = {
+    _Fate.REPEAT: ledger.REASONS[ledger.Fate.REPEAT],
+    _Fate.CONFLICT: ledger.REASONS[ledger.Fate.CONFLICT],
+    _Fate.FUTURE: FUTURE,
+    _Fate.LATE: LATE,
+}
+
+
+@dataclass(frozen=True)
+class Arrival:
+    earliest_s: float
+    """Of the samples that are new and in time; infinity if there are none."""
+    rows: Provenance
+
+    @property
+    def is_sign_of_life(self) -> bool:
+        """Repeats are none: an exporter that is stuck sends the same rows for ever."""
+        return self.earliest_s < np.inf
+
+
+def take_in(
+    store: Store, samples: Samples, watermark_s: float, now_s: float, timezone: str
+) -> Arrival:
+    each_fates = []
+    for channel, signal in enumerate(samples.signals):
+        each_fates.append(fates := _fates(store, channel, signal, watermark_s, now_s))
+        for fate, table in _TABLES.items():
+            if (these := fates == fate).any():
+                store.add_samples(table, channel, signal.time_s[these], signal.values[these])
+    fates = np.concatenate(each_fates)
+    time_s = np.concatenate([signal.time_s for signal in samples.signals])
+    earliest_s = float(time_s[fates == _Fate.NEW].min(initial=np.inf))
+    good = np.isfinite(np.concatenate([signal.values for signal in samples.signals]))
+    rows = _recounted(samples.provenance, time_s[good], fates[good], timezone)
+    store.set_fact("rows", asdict(_shortened(add_provenances([rows_so_far(store), rows]))))
+    return Arrival(earliest_s, rows)
+
+
+def rows_so_far(store: Store) -> Provenance:
+    """The account of every row that the state was ever given."""
+    saved = store.fact("rows") or asdict(Provenance())
+    rejections = tuple(
+        Rejection(one["reason"], one["count"], tuple(one["examples"]))
+        for one in saved["rejections"]
+    )
+    return Provenance(**saved | {"rejections": rejections, "remarks": tuple(saved["remarks"])})
+
+
+def count_of(reason: str, rows: Provenance) -> int:
+    return sum(one.count for one in rows.rejections if one.reason == reason)
+
+
+def _fates(
+    store: Store, channel: int, signal: Signal, watermark_s: float, now_s: float
+) -> Integers:
+    fates = np.full(len(signal.time_s), _Fate.NEW)
+    fates[signal.time_s < watermark_s] = _Fate.LATE
+    fates[signal.time_s > now_s + CLOCK_SKEW_S] = _Fate.FUTURE
+    for fate, table in _TABLES.items():
+        rows = np.flatnonzero((fates == fate) | (fate == _Fate.NEW))
+        values = signal.values[rows]
+        known, stored = _look_up(store, table, channel, signal.time_s[rows])
+        # As within one log, the first value at a stamp stands, but a number beats a bad reading.
+        fates[rows[known & np.isnan(values)]] = _Fate.REPEAT
+        both = np.isfinite(stored) & np.isfinite(values)
+        same = np.isclose(stored[both], values[both], rtol=1e-6, atol=0)
+        fates[rows[both]] = np.where(same, _Fate.REPEAT, _Fate.CONFLICT)
+    return fates
+
+
+def _look_up(
+    store: Store, table: SampleTable, channel: int, time_s: Floats
+) -> tuple[Flags, Floats]:
+    """Whether each stamp is stored, and its value or NaN."""
+    known, values = np.zeros(len(time_s), dtype=bool), np.full(len(time_s), np.nan)
+    # Spell by spell, or one very late stamp would fetch the whole history.
+    starts = np.flatnonzero(np.diff(time_s, prepend=-np.inf) > DAY_S)
+    for start, end in zip(starts, [*starts[1:], len(time_s)], strict=False):
+        stored = store.signal(channel, time_s[start] - 1, time_s[end - 1], table)
+        _, here, there = np.intersect1d(
+            time_s[start:end], stored.time_s, assume_unique=True, return_indices=True
+        )
+        known[start + here], values[start + here] = True, stored.values[there]
+    return known, values
+
+
+def _recounted(read: Provenance, time_s: Floats, fates: Integers, timezone: str) -> Provenance:
+    """The reader's account, less the rows that the state did not use."""
+    if (fates == _Fate.NEW).all():
+        return read
+    stamps_s, row_of = np.unique(time_s, return_inverse=True)
+    if len(stamps_s) == read.rows_used:  # a row for each stamp, not for each sample
+        row_fates = np.zeros(len(stamps_s), dtype=fates.dtype)
+        np.maximum.at(row_fates, row_of, fates)
+        time_s, fates = stamps_s, row_fates
+    # Where a row holds some channels but not all, rows are shared out as their samples are.
+    shares = np.cumsum(np.bincount(fates, minlength=len(_Fate))) / len(fates)
+    counts = np.diff(np.round(shares * read.rows_used), prepend=0).astype(int).tolist()
+    rejections = tuple(
+        Rejection(reason, counts[fate], _examples(time_s[fates == fate], timezone))
+        for fate, reason in _REASONS.items()
+    )
+    return replace(read, rows_used=counts[_Fate.NEW], rejections=read.rejections + rejections)
+
+
+def _examples(time_s: Floats, timezone: str) -> tuple[str, ...]:
+    return tuple(str(iso_time(stamp_s, timezone)) for stamp_s in time_s[:EXAMPLES])
+
+
+def _shortened(rows: Provenance) -> Provenance:
+    """With only the latest files and remarks, so that the account does not grow for ever."""
+    older = max(len(rows.sha256) - _FILES_AND_REMARKS_KEPT, 0)
+    sha256 = dict(islice(rows.sha256.items(), older, None))
+    return replace(rows, sha256=sha256, remarks=rows.remarks[-_FILES_AND_REMARKS_KEPT:])

@@ -1,0 +1,33 @@
+"""Nested dicts of arrays and JSON values as bytes: a NumPy archive, with no pickle."""
+
+import io
+import json
+from typing import Any
+
+import numpy as np
+
+from leaksim.monitoring.watch import State
+
+
+def pack(state: State) -> bytes:
+    arrays: dict[str, Any] = {}
+
+    def refer_to(leaf: np.ndarray | np.generic) -> Any:
+        if isinstance(leaf, np.generic):
+            return leaf.item()
+        name = str(len(arrays))
+        arrays[name] = leaf
+        return {"__array__": name}
+
+    outline = np.frombuffer(json.dumps(state, default=refer_to).encode(), np.uint8)
+    archive = io.BytesIO()
+    np.savez(archive, outline=outline, **arrays)
+    return archive.getvalue()
+
+
+def unpack(packed: bytes) -> State:
+    with np.load(io.BytesIO(packed), allow_pickle=False) as archive:
+        return json.loads(
+            archive["outline"].tobytes(),
+            object_hook=lambda node: archive[node["__array__"]] if "__array__" in node else node,
+        )

@@ -1,0 +1,102 @@
+"""Run stored samples through the aligner and the monitor, from the latest snapshot on."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from leaksim import __version__
+from leaksim.live.store import Store
+from leaksim.logs.aligner import Aligner
+from leaksim.logs.samples import Samples
+from leaksim.model.readings import Provenance, Readings
+from leaksim.model.results import Result
+from leaksim.model.site import Site
+from leaksim.monitoring.monitor import Monitor
+from leaksim.monitoring.strategies import Strategy
+from leaksim.monitoring.watch import State
+
+_SAMPLES_AT_ONCE = 50_000
+"""Of one channel."""
+_ROWS_BETWEEN_SNAPSHOTS = 2000
+_UNJOINED_STRETCHES = 16
+
+
+class Replay:
+    """A stretch is some rows' aligned readings and estimates, as columns by name."""
+
+    def __init__(self, store: Store, site: Site, strategy: Strategy) -> None:
+        self._store = store
+        self._channels = range(len(list(site.channels.each())))
+        self._aligner, self.monitor = Aligner(site), Monitor(site, strategy)
+        self._unsaved: list[State] = []
+        self._saved_s = self.through_s = -math.inf
+        self.is_outdated = False
+        """Whether the snapshots are another release's, so that all samples are run again."""
+        if found := store.snapshot():
+            self._resume(*found)
+
+    def advance(self, through_s: float) -> None:
+        while self.through_s < through_s:
+            self.step(through_s)
+
+    def step(self, limit_s: float) -> None:
+        """Advance towards `limit_s`, by no more samples than memory should hold."""
+        store, after_s = self._store, self.through_s
+        ends_s = (store.stamp_after(one, after_s, _SAMPLES_AT_ONCE) for one in self._channels)
+        self.through_s = min(limit_s, *ends_s)
+        signals = tuple(store.signal(one, after_s, self.through_s) for one in self._channels)
+        if any(len(signal.time_s) for signal in signals):
+            self._monitor(self._aligner.feed(Samples(signals)))
+
+    def save_if_due(self, watermark_s: float) -> None:
+        if sum(len(part["time_s"]) for part in self._unsaved) < _ROWS_BETWEEN_SNAPSHOTS:
+            return
+        snapshot = {
+            "release": __version__,
+            "aligner": self._aligner.state(),
+            "monitor": self.monitor.state(),
+        }
+        self._store.add_checkpoint(self.through_s, snapshot, _joined(self._unsaved), watermark_s)
+        self._unsaved, self._saved_s = [], self.through_s
+
+    def finish(self, rows: Provenance) -> Result:
+        """The result for the whole history, as if the log ended here. Do not advance after it."""
+        last = self._aligner.flush()
+        self._monitor(last)
+        columns = _joined([*self._store.stretches(self._saved_s), *self._unsaved])
+        series = tuple(
+            replace(
+                one,
+                values=columns.pop(f"values {number}", one.values),
+                volume_m3=columns.pop(f"volume_m3 {number}", one.volume_m3),
+            )
+            for number, one in enumerate(last.series)
+        )
+        mended = last.provenance
+        rows = replace(rows, remarks=rows.remarks + mended.remarks, bridged_m3=mended.bridged_m3)
+        readings = Readings(columns.get("time_s", last.time_s), series, rows)
+        return self.monitor.result(readings, columns)
+
+    def _resume(self, through_s: float, snapshot: State) -> None:
+        self.is_outdated = snapshot["release"] != __version__
+        if not self.is_outdated:
+            self._aligner.restore(snapshot["aligner"])
+            self.monitor.restore(snapshot["monitor"])
+            self._saved_s = self.through_s = through_s
+
+    def _monitor(self, readings: Readings) -> None:
+        if not len(readings):
+            return
+        stretch = self.monitor.update(readings)
+        for number, one in enumerate(readings.series):
+            stretch |= {f"values {number}": one.values, f"volume_m3 {number}": one.volume_m3}
+        self._unsaved.append(stretch)
+        if len(self._unsaved) > _UNJOINED_STRETCHES:
+            self._unsaved = [_joined(self._unsaved)]
+
+
+def _joined(stretches: Sequence[State]) -> State:
+    names = stretches[0] if stretches else ()
+    return {name: np.concatenate([stretch[name] for stretch in stretches]) for name in names}

@@ -1,0 +1,99 @@
+"""A monitor whose every step is one transaction in a state file."""
+
+import math
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from leaksim.live.alerts import FIRST_SILENCE_ID, EventBook
+from leaksim.live.database import open_database
+from leaksim.live.identity import claim
+from leaksim.live.intake import Arrival, rows_so_far, take_in
+from leaksim.live.replay import Replay
+from leaksim.live.store import Store
+from leaksim.live.watermark import Watermark
+from leaksim.logs.samples import Samples
+from leaksim.model.events import Estimate
+from leaksim.model.live_settings import LiveSettings
+from leaksim.model.results import Result
+from leaksim.model.site import Site
+from leaksim.model.units import DAY_S
+from leaksim.monitoring.strategies import Strategy
+
+_STRAY_S = 30 * DAY_S
+"""As in one log, a few stamps this far beyond the rest are left out."""
+
+
+class Session:
+    """Rows are monitored as soon as nothing before them is missing, and otherwise once the
+    watermark has passed them. A row that still turns up among them sets the monitor back to a
+    snapshot, so the outcome is always that of one pass over the samples that came in time.
+    """
+
+    def __init__(self, store: Store, site: Site, strategy: Strategy) -> None:
+        self.store, self.site, self._strategy = store, site, strategy
+        self._lateness_s = (site.live or LiveSettings()).lateness_s
+        self.watermark = Watermark.load(store, len(list(site.channels.each())))
+        self.book = EventBook(store, site)
+        self._replay = Replay(store, site, strategy)
+        with store.transaction():
+            if self._replay.is_outdated:
+                store.drop_checkpoints(-math.inf)
+            self._monitor_through(self.watermark.monitored_s, -math.inf, time.time())
+
+    def add(
+        self,
+        samples: Samples,
+        *,
+        complete: bool = False,
+        source: str = "",
+        bookmarks: Mapping[str, Any] | None = None,
+    ) -> Arrival:
+        """Store and monitor samples. Those of a `complete` export do not wait for missing ones."""
+        store, watermark, now_s = self.store, self.watermark, time.time()
+        with store.transaction():
+            store.set_bookmarks(source, bookmarks or {})
+            arrival = take_in(store, samples, watermark.time_s, now_s, self.site.timezone)
+            if arrival.earliest_s <= watermark.monitored_s:
+                store.drop_checkpoints(arrival.earliest_s)
+                self._replay = Replay(store, self.site, self._strategy)
+            since_s = watermark.monitored_s
+            watermark.advance(store, self._lateness_s, now_s)
+            ready_s = max(watermark.newest_s) if complete else watermark.unbroken_s(store)
+            watermark.monitored_s = max(since_s, ready_s)
+            self._monitor_through(watermark.monitored_s, since_s, now_s)
+            store.set_fact("watermark", asdict(watermark))
+        return arrival
+
+    def estimates(self) -> dict[str, Estimate]:
+        return self._replay.monitor.estimates()
+
+    def _monitor_through(self, through_s: float, since_s: float, now_s: float) -> None:
+        replay, watermark_s = self._replay, self.watermark.time_s
+        # A backlog pauses before the watermark, for a snapshot that no late row can undo.
+        for limit_s in (min(through_s, watermark_s - 1), through_s):
+            while replay.through_s < limit_s:
+                replay.step(limit_s)
+                replay.save_if_due(watermark_s)
+        self.book.publish(replay.monitor.events(), since_s, now_s)
+
+
+@contextmanager
+def open_session(path: Path, site: Site, strategy: Strategy) -> Iterator[Session]:
+    with open_database(path, write=True) as connection:
+        store = Store(connection, path)
+        claim(store, site, strategy)
+        yield Session(store, site, strategy)
+
+
+def whole_result(store: Store, site: Site, strategy: Strategy) -> Result:
+    """The result for everything in a state. It writes nothing."""
+    newest_s = max(Watermark.load(store, len(list(site.channels.each()))).newest_s)
+    replay = Replay(store, site, strategy)
+    replay.advance(newest_s + _STRAY_S if math.isfinite(newest_s) else math.inf)
+    result = replay.finish(rows_so_far(store))
+    silences = [event for number, event in store.events().items() if number >= FIRST_SILENCE_ID]
+    return replace(result, events=result.events + silences)

@@ -1,0 +1,1 @@
+"""Where live readings come from: files, MQTT topics and SQL queries."""

@@ -1,0 +1,144 @@
+"""A log that grows and is rotated, and a folder into which logs are dropped."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from fnmatch import fnmatch
+from pathlib import Path
+
+from leaksim.live.sources.pieces import DATE_ORDER, Bookmark, PieceReader, continues
+from leaksim.live.sources.source import Batch, Source
+from leaksim.logs.samples import Samples, merge_samples
+from leaksim.model.errors import InputError
+
+_NOT_TEXT = (".gz", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".parquet")
+_NOT_LOGS = (".tmp", ".part", ".filepart", ".crdownload", ".yaml", ".yml", ".lock", "-wal", "-shm")
+_FINISHED_AFTER_S = 5.0
+_FILE = "file"
+
+
+class _Files(Source):
+    def _reader(self) -> PieceReader:
+        return PieceReader(self.site, self.bookmarks.get(DATE_ORDER))
+
+    @contextmanager
+    def _reporting_on(self, path: Path) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self.problems[path.name] = f"Cannot read {path}: {error.strerror}."
+        except InputError as error:
+            self.problems[path.name] = str(error)
+        else:
+            self.problems.pop(path.name, None)
+
+
+class FileSource(_Files):
+    _seen: list[int] | None = None
+
+    def batches(self) -> Iterator[Batch]:
+        path = self.settings.file
+        assert path is not None
+        with self._reporting_on(path):
+            status = path.stat()
+            if self._seen == _version(status):
+                return
+            reader, bookmark = self._reader(), self.bookmarks.get(_FILE)
+            if path.name.lower().endswith(_NOT_TEXT):
+                yield Batch(reader.read_whole([path]), {DATE_ORDER: reader.date_order})
+                self._seen = _version(status)
+                return
+            parts = []
+            if bookmark and not continues(path, bookmark):
+                parts = [reader.read_on(old, bookmark)[0] for old in _rotated(path, bookmark)]
+            samples, bookmark = reader.read_on(path, bookmark)
+            marks = {_FILE: bookmark | {"inode": status.st_ino}, DATE_ORDER: reader.date_order}
+            yield Batch(merge_samples([*parts, samples]), marks)
+            if bookmark["offset"] >= status.st_size:
+                self._seen = _version(status)
+
+
+class FolderSource(_Files):
+    def batches(self) -> Iterator[Batch]:
+        folder = self.settings.folder
+        assert folder is not None
+        with self._reporting_on(folder):
+            found = self._listing(folder)
+            gone = (self.bookmarks.keys() | self.problems.keys()) - found.keys() - {DATE_ORDER}
+            for name in gone:
+                self.problems.pop(name, None)
+            reader, parts, marks = self._reader(), [], dict.fromkeys(gone)
+            for name in sorted(name for name in found if self._is_due(name, found[name])):
+                with self._reporting_on(folder / name):
+                    samples, marks[name] = self._read(reader, folder / name, found[name])
+                    parts.append(samples)
+            # All in one batch: names need not sort as times do, and no file makes another late.
+            if parts:
+                yield Batch(merge_samples(parts), marks | {DATE_ORDER: reader.date_order})
+
+    def _listing(self, folder: Path) -> dict[str, os.stat_result]:
+        with os.scandir(folder) as entries:
+            return {
+                entry.name: entry.stat()
+                for entry in entries
+                if not entry.name.startswith((".", "~"))
+                and not entry.name.lower().endswith(_NOT_LOGS)
+                and fnmatch(entry.name.lower(), self.settings.pattern.lower())
+                and entry.is_file()
+            }
+
+    def _is_due(self, name: str, status: os.stat_result) -> bool:
+        mark = self.bookmarks.get(name)
+        return (
+            mark is None
+            or mark["version"] != _version(status)
+            or mark.get("offset", status.st_size) < status.st_size
+            or (mark["may_end"] and _is_at_rest(status))
+        )
+
+    def _read(
+        self, reader: PieceReader, path: Path, status: os.stat_result
+    ) -> tuple[Samples, Bookmark]:
+        seen: Bookmark = {"version": _version(status), "may_end": False}
+        if path.name.lower().endswith(_NOT_TEXT):
+            return reader.read_whole([path]), seen
+        before = self.bookmarks.get(path.name)
+        # Only a file that came whole is trusted to end without a line break: one that is seen to
+        # grow may stop in the middle of a number for hours.
+        came_whole = before is None or (before["may_end"] and before["version"] == seen["version"])
+        finished = came_whole and _is_at_rest(status)
+        samples, mark = reader.read_on(path, before, finished=finished)
+        may_end = came_whole and not finished and bool(mark["log"]["unread"])
+        return samples, mark | seen | {"may_end": may_end}
+
+
+def _version(status: os.stat_result) -> list[int]:
+    return [status.st_size, status.st_mtime_ns]
+
+
+def _is_at_rest(status: os.stat_result) -> bool:
+    # A copy may keep the original's time of modification, but not its time of change.
+    return time.time() - status.st_ctime > _FINISHED_AFTER_S
+
+
+def _rotated(path: Path, bookmark: Bookmark) -> list[Path]:
+    """The renamed or copied file that holds the bookmark, and any that were rotated after it."""
+    others = {one: one.stat() for one in path.parent.iterdir() if one != path and one.is_file()}
+    holders = [
+        one
+        for one, status in others.items()
+        if (one.name.startswith(path.stem) or status.st_ino == bookmark["inode"])
+        and bookmark["log"]["layout"]
+        and continues(one, bookmark)
+    ]
+    if not holders:
+        return []
+    later = [
+        one
+        for one, status in others.items()
+        if one.name.removeprefix(path.name).strip(".-_").replace("-", "").isdigit()
+        and one.name.startswith(path.name)
+        and status.st_mtime_ns > others[holders[0]].st_mtime_ns
+    ]
+    return holders[:1] + later

@@ -1,0 +1,117 @@
+"""MQTT messages as samples."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
+
+import pandas as pd
+
+from leaksim.logs.read import read_samples
+from leaksim.logs.samples import Samples, add_provenances
+from leaksim.logs.tables.labels import folded
+from leaksim.model.readings import Provenance, Rejection
+from leaksim.model.schema import epoch_s
+from leaksim.model.site import Site
+
+MAX_PAYLOAD_BYTES = 65_536
+
+_TIME_KEYS = ("time", "timestamp", "ts", "t", "datetime")
+_MILLISECONDS_FROM = 1e11  # as seconds, that would be the year 5138
+_LAST_TIME_S = 7e9
+
+
+@dataclass(frozen=True)
+class Message:
+    topic: str
+    payload: bytes
+    arrived_s: float | None
+    """None if it was retained or queued by the broker, so that its age is unknown."""
+
+
+class _UnusableError(Exception):
+    """Its text is the reason, as the account of rows gives it."""
+
+
+def samples_of(messages: Sequence[Message], site: Site) -> Samples:
+    """Each value is a row. The log reader judges them, as it would a file of tags and values."""
+    columns = {folded(channel.column): channel.column for _, channel in site.channels.each()}
+    rows: list[tuple[float, str, str, str]] = []
+    counts: Counter[str] = Counter()
+    topics: dict[str, str] = {}
+    for message in messages:
+        try:
+            rows += _rows(message, columns, site)
+        except _UnusableError as reason:
+            counts[str(reason)] += 1
+            topics[str(reason)] = message.topic[:100]
+    frame = pd.DataFrame(rows, columns=["time", "tag", "value", "quality"])
+    frame["time"] = pd.to_datetime(
+        (frame["time"].astype(float) * 1000).round(), unit="ms", utc=True
+    )
+    if not any(row[-1] for row in rows):
+        del frame["quality"]
+    samples = read_samples(frame, site.model_copy(update={"time": None}), partial=True)
+    refused = tuple(Rejection(reason, count, (topics[reason],)) for reason, count in counts.items())
+    account = add_provenances([samples.provenance, Provenance(counts.total(), 0, refused)])
+    return replace(samples, provenance=account)
+
+
+def _rows(
+    message: Message, columns: dict[str, str], site: Site
+) -> list[tuple[float, str, str, str]]:
+    fields = _fields(message.payload)
+    for name in (message.topic, message.topic.rpartition("/")[2]):
+        if folded(name) in columns and "value" in fields:
+            fields[folded(name)] = fields["value"]
+            break
+    names = [name for name in fields if name in columns]
+    if not names:
+        raise _UnusableError("message for none of the site's channels")
+    time_s, quality = _time_s(fields, message, site), str(fields.get("quality", ""))
+    return [(time_s, columns[name], _cell(fields[name]), quality) for name in names]
+
+
+def _fields(payload: bytes) -> dict[str, Any]:
+    """A JSON object's members; anything else is a bare value."""
+    if len(payload) > MAX_PAYLOAD_BYTES:
+        raise _UnusableError(f"message over the limit of {MAX_PAYLOAD_BYTES:,} bytes")
+    text = payload.decode(errors="replace").strip()
+    if not text.startswith("{"):
+        return {"value": text.strip('"')}
+    try:
+        return {folded(key): value for key, value in json.loads(text).items()}
+    except (ValueError, RecursionError):
+        raise _UnusableError("message that is not valid JSON") from None
+
+
+def _cell(value: Any) -> str:
+    return ascii("No Data" if value is None else value).strip("'")[:100]
+
+
+def _time_s(fields: dict[str, Any], message: Message, site: Site) -> float:
+    keys = [folded(site.time.column)] if site.time and site.time.column else []
+    stamp = next((fields[key] for key in (*keys, *_TIME_KEYS) if key in fields), None)
+    if stamp is None:
+        if message.arrived_s is None:
+            raise _UnusableError("message without a time that the broker had kept")
+        return message.arrived_s
+    try:
+        time_s = _stamp_s(str(stamp), site)
+    except (ValueError, OverflowError):
+        time_s = -1.0
+    if not 0 <= time_s < _LAST_TIME_S:
+        raise _UnusableError("message with a time that is neither ISO 8601 nor an epoch")
+    return time_s
+
+
+def _stamp_s(text: str, site: Site) -> float:
+    if text.replace(".", "", 1).isdecimal():
+        return float(text) / (1000 if float(text) >= _MILLISECONDS_FROM else 1)
+    zone = (site.time and site.time.timezone) or site.timezone
+    try:
+        return epoch_s(datetime.fromisoformat(text), zone)
+    except ValueError:
+        return epoch_s(datetime.strptime(text, (site.time and site.time.format) or ""), zone)

@@ -1,0 +1,47 @@
+"""What a running monitor says of itself."""
+
+import math
+from dataclasses import dataclass
+
+from leaksim.live.intake import FUTURE, LATE, count_of, rows_so_far
+from leaksim.live.outbox import Outbox
+from leaksim.live.session import Session
+from leaksim.model.events import Estimate, Event
+from leaksim.reporting.zone.event_words import still_open
+
+
+@dataclass(frozen=True)
+class Status:
+    time_s: float | None
+    """Through which readings have been monitored."""
+    rows_used: int
+    rows_late: int
+    estimates: dict[str, Estimate]
+    open_events: list[Event]
+    alerts_waiting: int
+    problems: list[str]
+
+
+def status_of(session: Session, outbox: Outbox, source_problems: list[str]) -> Status:
+    rows, watermark = rows_so_far(session.store), session.watermark
+    problems = source_problems + outbox.problems()
+    if count_of(FUTURE, rows):
+        problems.append("Some rows lay in the future and were set aside. Check the source's clock.")
+    unheard = [
+        repr(channel.column)
+        for (_, channel), newest_s in zip(
+            session.site.channels.each(), watermark.newest_s, strict=True
+        )
+        if newest_s == -math.inf
+    ]
+    if unheard and rows.rows_read >= 100:
+        problems.append(f"Rows arrive, but no readings of {', '.join(unheard)}. Check the names.")
+    return Status(
+        watermark.monitored_s if math.isfinite(watermark.monitored_s) else None,
+        rows.rows_used,
+        count_of(LATE, rows),
+        session.estimates(),
+        still_open(list(session.book.events.values())),
+        outbox.waiting(),
+        problems,
+    )

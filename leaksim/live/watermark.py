@@ -1,0 +1,83 @@
+"""How far time has come: which rows are now too late, and which can be monitored already."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from leaksim.estimators.arrays import Floats
+from leaksim.live.store import Store
+from leaksim.logs.tracks.cadence import ON_TIME_STEPS
+from leaksim.model.units import DAY_S
+
+CLOCK_SKEW_S = 600.0
+"""How far a source's clock may run ahead of this machine's."""
+
+_LEAP_S = 2 * DAY_S
+_STAMPS_THAT_CONFIRM_A_LEAP = 4
+_STAMPS_FOR_A_STEP = 9
+
+
+@dataclass
+class Watermark:
+    """The newest stamp less the allowance for lateness.
+
+    Channels may come by different ways, one with its backlog before another. So the watermark
+    keeps to the slowest channel, until that has lagged for the allowance by the clock as well.
+    """
+
+    newest_s: list[float]
+    """Each channel's."""
+    lagging_since_s: list[float | None]
+    time_s: float = -math.inf
+    """Samples before this are late. It never goes back."""
+    monitored_s: float = -math.inf
+
+    @classmethod
+    def load(cls, store: Store, channels: int) -> "Watermark":
+        return cls(
+            **store.fact("watermark")
+            or {"newest_s": [-math.inf] * channels, "lagging_since_s": [None] * channels}
+        )
+
+    def advance(self, store: Store, lateness_s: float, now_s: float) -> None:
+        self.newest_s = [
+            newest_credible(before_s, store.signal(channel, before_s).time_s)
+            for channel, before_s in enumerate(self.newest_s)
+        ]
+        allowed_s = max(self.newest_s) - lateness_s
+        self.lagging_since_s = [
+            (since_s or now_s) if newest_s < allowed_s else None
+            for newest_s, since_s in zip(self.newest_s, self.lagging_since_s, strict=True)
+        ]
+        slowest_s = min(
+            newest_s
+            for newest_s, since_s in zip(self.newest_s, self.lagging_since_s, strict=True)
+            if since_s is None or now_s - since_s < lateness_s
+        )
+        self.time_s = max(self.time_s, min(slowest_s, now_s) - lateness_s)
+
+    def unbroken_s(self, store: Store) -> float:
+        """The time through which no sample that may still come is missing."""
+        start_s = max(self.time_s, self.monitored_s)
+        ends_s = (_unbroken_s(store, channel, start_s) for channel in range(len(self.newest_s)))
+        return max(start_s, min(max(self.newest_s), *ends_s))
+
+
+def newest_credible(before_s: float, later_s: Floats) -> float:
+    """A few stamps far ahead of the rest are more likely a wrong clock than the end of a gap."""
+    time_s = np.concatenate([[before_s], later_s])
+    spells = np.split(time_s, np.flatnonzero(np.diff(time_s) > _LEAP_S) + 1)
+    confirmed = [spell for spell in spells if len(spell) >= _STAMPS_THAT_CONFIRM_A_LEAP]
+    return float((confirmed or spells[:1])[-1][-1])
+
+
+def _unbroken_s(store: Store, channel: int, start_s: float) -> float:
+    earlier_s = store.stamps_up_to(channel, start_s, _STAMPS_FOR_A_STEP)
+    if len(earlier_s) < 2:
+        return start_s
+    step_s = np.median(np.diff(earlier_s))
+    time_s = np.concatenate([earlier_s[-1:], store.signal(channel, start_s).time_s])
+    breaks = np.diff(time_s, append=np.inf) > ON_TIME_STEPS * step_s
+    # Other channels' stamps before this one's next is due need not wait for it.
+    return float(time_s[breaks.argmax()] + 0.9 * step_s)

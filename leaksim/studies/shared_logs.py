@@ -1,0 +1,141 @@
+"""Take many sites' samples out of one export, reading it once and in bounded memory."""
+
+import codecs
+import gzip
+import math
+import pickle
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+
+from leaksim.logs.limits import MAX_LINE_BYTES
+from leaksim.logs.picking import pick_samples
+from leaksim.logs.read import open_log
+from leaksim.logs.samples import Samples, merge_samples
+from leaksim.logs.sources import missing_error
+from leaksim.logs.tables.delimited import as_utf8, find_layout, parse_rows
+from leaksim.logs.tables.frames import frame_table
+from leaksim.logs.tables.table import Habits, Table
+from leaksim.model.errors import InputError
+from leaksim.model.site import Site
+
+BLOCK_BYTES = 128_000_000
+
+_BYTES_A_PARQUET_ROW = 50
+_COMPRESSION = 20
+
+
+@dataclass
+class Share:
+    """One site's part of an export. It waits in a scratch file, block by block."""
+
+    site: Site
+    scratch: IO[bytes]
+    error: str | None = None
+    _offsets: list[int] = field(default_factory=list)
+    _after_s: dict[int, float] = field(default_factory=dict)
+    _usable: set[int] = field(default_factory=set)
+
+    def take(self, tables: list[Table]) -> None:
+        channels = range(len(list(self.site.channels.each())))
+        after_s = [self._after_s.get(channel, -math.inf) for channel in channels]
+        samples = pick_samples(tables, self.site, partial=True, after_s=after_s)
+        for channel, signal in enumerate(samples.signals):
+            if len(signal.time_s):
+                self._after_s[channel] = float(signal.time_s[-1])
+            if np.isfinite(signal.values).any():
+                self._usable.add(channel)
+        self._offsets.append(self.scratch.seek(0, 2))
+        pickle.dump(samples, self.scratch)
+
+    def check_complete(self, tables: list[Table]) -> None:
+        for number, (role, channel) in enumerate(self.site.channels.each()):
+            if number not in self._after_s:
+                raise missing_error(tables, role, channel)
+            if number not in self._usable:
+                raise InputError(f"{channel.column!r}, the site's {role}, has no usable reading.")
+
+    def samples(self) -> Samples:
+        parts = []
+        for offset in self._offsets:
+            self.scratch.seek(offset)
+            parts.append(pickle.load(self.scratch))
+        return merge_samples(parts)
+
+
+def share_out(paths: Sequence[Path], shares: Sequence[Share]) -> None:
+    """Fill each share from the logs, or give it the error that prevents that."""
+    tables: list[Table] = []
+    try:
+        for tables in _blocks(paths):
+            _for_each(shares, Share.take, tables)
+    except Exception as error:
+        for share in shares:
+            share.error = cause_of(error)
+    _for_each(shares, Share.check_complete, tables)
+
+
+def cause_of(error: Exception) -> str:
+    """Even a fault of leaksim's own on one zone's data must not cost the run for the rest."""
+    return str(error) if isinstance(error, InputError) else f"leaksim failed on it: {error!r}."
+
+
+def _for_each(
+    shares: Sequence[Share], action: Callable[[Share, list[Table]], None], tables: list[Table]
+) -> None:
+    for share in (one for one in shares if one.error is None):
+        try:
+            action(share, tables)
+        except Exception as error:
+            share.error = cause_of(error)
+
+
+def _blocks(paths: Sequence[Path]) -> Iterator[list[Table]]:
+    if sum(map(_likely_bytes, paths)) <= BLOCK_BYTES:
+        yield open_log(paths)
+        return
+    for path in paths:
+        read = _BLOCK_READERS.get(path.suffix.lower())
+        try:
+            yield from ([table] for table in read(path)) if read else [open_log(path)]
+        except (OSError, EOFError, zlib.error, pa.ArrowException) as error:
+            raise InputError(f"Cannot read {path}: {error}.") from None
+
+
+def _likely_bytes(path: Path) -> int:
+    size = path.stat().st_size if path.is_file() else 0
+    return size * (_COMPRESSION if path.suffix.lower() in (".gz", ".parquet") else 1)
+
+
+def _text_blocks(path: Path) -> Iterator[Table]:
+    layout, habits, line = None, Habits(), 1
+    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+        while block := file.read(BLOCK_BYTES) + file.readline(MAX_LINE_BYTES):
+            if line == 1 and block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+                yield from open_log(path)  # whose lines cannot be cut at a single byte
+                return
+            block = as_utf8(block, path.name)
+            if layout is None:
+                layout = find_layout(block, path.name)
+                block, line = block[layout.header_bytes :], layout.header_lines + 1
+            table = parse_rows(block, layout, path.name, line)
+            table.habits, line, block = habits, line + block.count(b"\n"), b""
+            yield table
+
+
+def _parquet_blocks(path: Path) -> Iterator[Table]:
+    from pyarrow.parquet import ParquetFile
+
+    with ParquetFile(path) as file:
+        for batch in file.iter_batches(BLOCK_BYTES // _BYTES_A_PARQUET_ROW):
+            yield frame_table(batch.to_pandas(), path.name)
+
+
+_BLOCK_READERS = {".parquet": _parquet_blocks} | dict.fromkeys(
+    (".csv", ".tsv", ".txt", ".dat", ".gz"), _text_blocks
+)

@@ -1,0 +1,105 @@
+import multiprocessing
+import re
+import resource
+import signal
+import sqlite3
+import time
+from contextlib import closing
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+from leaksim.live.outbox import destinations_of
+from leaksim.live.run import monitor_live, saved_result
+from leaksim.model.errors import InputError
+
+# A fork of this warm process starts in milliseconds.
+FORK = multiprocessing.get_context("fork")
+pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
+
+
+def stored(state):
+    with closing(sqlite3.connect(f"file:{state}?mode=ro", uri=True)) as database:
+        queries = (
+            "SELECT * FROM samples",
+            "SELECT id, json_extract(json, '$.raised_s') FROM events",
+            "SELECT id, title, body FROM alerts",
+        )
+        return [set(database.execute(query)) for query in queries]
+
+
+def test_a_hundred_kills_lose_nothing_and_change_no_event(zone, receiver, following, tmp_path):
+    log, state, rng = tmp_path / "log.csv", tmp_path / "state.db", np.random.default_rng(7)
+    alerts = {"to": receiver.address, "max_age": "100 y"}
+    site = zone.site(sources={"file": log, "every": "0.001 s"}, alerts=alerts)
+    destinations_of(site.live.alerts)  # imports apprise once, not in every child
+    text = zone.text()
+    cuts = np.linspace(len(zone.text(0, 1300)), len(text), 101).astype(int)
+    log.write_text(text[: cuts[0]])
+    monitor_live([zone.log[:1300]], site, state=state)
+
+    def run(started):
+        monitor_live([], site, state=state, follow=True, on_status=lambda _: started.send(0))
+
+    before, cycle_s, progressed = stored(state), 0.1, 0
+    for kill, (start, end) in enumerate(pairwise(cuts)):
+        heard, started = FORK.Pipe()
+        child = FORK.Process(target=run, args=(started,))
+        began_s = time.monotonic()
+        child.start()
+        try:
+            # One kill in five falls while the state is opened, the others while rows are stored.
+            if kill % 5:
+                assert heard.poll(60)
+                cycle_s = time.monotonic() - began_s
+            with log.open("a") as file:
+                file.write(text[start:end])
+            time.sleep(rng.uniform(0, cycle_s))
+        finally:
+            child.kill()
+            child.join()
+        assert child.exitcode == -signal.SIGKILL
+        after = stored(state)
+        assert all(earlier <= later for earlier, later in zip(before, after, strict=True))
+        progressed += after != before
+        before = after
+    with following(site) as monitor:
+        monitor.until(
+            lambda status: status.rows_used == len(zone.log) and not status.alerts_waiting
+        )
+
+    assert progressed >= 10
+    zone.check(monitor.result)
+    _, events, queued = stored(state)
+    assert events == {(event.id, event.raised_s) for event in zone.one_pass.events}
+    assert {(one["title"], one["message"]) for one in receiver.alerts} == {
+        one[1:] for one in queued
+    }
+    assert sorted(re.sub(r"^\w+-", "", one[0]) for one in queued) == [
+        "1-1",
+        "1-2",
+        "2-1",
+        "2-2",
+        "3-1",
+    ]
+
+
+def test_a_full_disk_ends_with_a_message_and_an_intact_state(zone, tmp_path):
+    state = tmp_path / "state.db"
+    before = monitor_live([zone.log[:500]], zone.site(), state=state)
+    heard, told = FORK.Pipe()
+
+    def run():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (state.stat().st_size,) * 2)
+        with pytest.raises(InputError) as raised:
+            monitor_live([zone.log], zone.site(), state=state)
+        told.send(str(raised.value))
+
+    (child := FORK.Process(target=run)).start()
+    child.join(60)
+
+    assert child.exitcode == 0
+    assert "the disk is full" in heard.recv()
+    zone.check(saved_result(state, zone.site()), before)
+    zone.check(monitor_live([zone.log], zone.site(), state=state))

@@ -1,0 +1,202 @@
+import sqlite3
+import time
+from contextlib import closing
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import leaksim
+from leaksim.live import replay
+from leaksim.live.intake import FUTURE, LATE, count_of
+from leaksim.live.run import monitor_live, saved_result
+from leaksim.model.errors import InputError
+from leaksim.model.site import load_site
+
+
+@pytest.fixture
+def state(tmp_path):
+    return tmp_path / "state.db"
+
+
+@pytest.fixture
+def feed(zone, state):
+    return lambda log, site=None, **more: monitor_live(
+        [log], site or zone.site(), state=state, **more
+    )
+
+
+def changed(site, **keys):
+    return load_site(site.model_dump(by_alias=True, exclude_defaults=True) | keys)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_any_split_with_any_overlap_equals_one_pass(zone, feed, seed):
+    rng = np.random.default_rng(seed)
+    ends = [*np.sort(rng.integers(1, len(zone.log), 5)), len(zone.log)]
+    for start, end in zip([0, *ends], ends, strict=False):
+        result = feed(zone.log[max(start - rng.integers(0, 400), 0) : end])
+
+    zone.check(result)
+    rows = result.readings.provenance
+    assert rows.rows_used == len(zone.log)
+    assert rows.rows_read == rows.rows_used + sum(one.count for one in rows.rejections)
+
+
+def test_each_run_gives_one_pass_so_far_on_channels_with_their_own_clocks(zone, feed):
+    long = zone.log.melt("time", var_name="tag").dropna()
+    long["time"] += pd.to_timedelta(long["tag"].map({"FI": 200, "FC": 420, "h": 0}), "s")
+    long = long.sort_values("time", ignore_index=True)
+
+    for start, end in ((0, 4001), (3500, 6500), (6500, len(long))):
+        result = feed(long[start:end])
+        zone.check(result, leaksim.monitor(long[:end], zone.site()))
+        assert result.readings.provenance.rows_used == end
+
+
+def test_a_days_export_borrows_the_date_order_of_earlier_ones(zone, feed, tmp_path):
+    log = zone.log.assign(time=zone.log["time"].dt.strftime("%d/%m/%Y %H:%M"))
+    last_day = log["time"].str.startswith("04/02").argmax()
+    for number, rows in enumerate((log[:last_day], log[last_day:-1], log[-1:])):
+        rows.to_csv(export := tmp_path / f"{number}.csv", index=False)
+        result = feed(export)
+
+    zone.check(result)
+
+
+def test_a_row_within_the_allowance_is_used(zone, feed):
+    feed(zone.log[:2500].drop(index=2497))
+
+    zone.check(feed(zone.log[2490:]))
+
+
+def test_late_rows_are_stored_and_counted_but_revise_nothing(zone, feed, state, tmp_path):
+    before = feed(zone.log.drop(index=range(1430, 1500)))
+
+    after = feed(zone.log[1400:1550])
+    again = feed(zone.log[1400:1550])
+
+    zone.check(after, before)
+    assert (
+        count_of(LATE, after.readings.provenance) == count_of(LATE, again.readings.provenance) == 70
+    )
+    zone.check(monitor_live([state], zone.site(), state=tmp_path / "rebuilt.db"))
+
+
+def test_a_stamp_in_the_future_does_not_advance_the_watermark(zone, feed):
+    feed(zone.log[:1000])
+    times = pd.date_range(pd.Timestamp.now("UTC") + pd.Timedelta("1h"), periods=9, freq="15min")
+
+    warned = feed(zone.log[:9].assign(time=times))
+    result = feed(zone.log[1000:])
+
+    zone.check(result)
+    assert "future" in warned.notes[0].text
+    assert count_of(FUTURE, result.readings.provenance) == 9
+
+
+def test_nor_does_one_far_ahead_of_old_history(zone, feed):
+    feed(zone.log[:1000])
+    feed(zone.log[:1].assign(time=zone.log["time"][0] + pd.Timedelta(days=200)))
+
+    zone.check(feed(zone.log[1000:]))
+
+
+def test_one_channels_backlog_does_not_make_the_others_late(zone, feed):
+    feed(zone.log[:100])
+    for column in ("h", "FI", "FC"):
+        result = feed(zone.log[["time", column]])
+
+    zone.check(result)
+
+
+def test_the_watermark_gives_up_on_a_dead_channel(zone, feed):
+    site = zone.site(lateness="0.05 s")
+    feed(zone.log[:100], site)
+    feed(zone.log[["time", "FI", "h"]][:200], site)
+    time.sleep(0.05)
+    feed(zone.log[["time", "FI", "h"]][:300], site)
+
+    assert count_of(LATE, feed(zone.log[:250], site).readings.provenance) == 150
+
+
+def test_another_release_runs_the_stored_readings_again(zone, feed, state, monkeypatch):
+    feed(zone.log[:2400])
+    monkeypatch.setattr(replay, "__version__", "99")
+    with monkeypatch.context() as patch:
+        patch.setattr(replay.Monitor, "restore", None)
+        zone.check(saved_result(state, zone.site()), leaksim.monitor(zone.log[:2400], zone.site()))
+
+    zone.check(feed(zone.log[2400:]))
+
+
+def test_a_result_can_be_drawn_while_a_second_writer_is_refused(zone, following, feed, tmp_path):
+    (log := tmp_path / "log.csv").write_text(zone.text())
+    with following(zone.site(), [log]) as monitor:
+        monitor.until_rows(len(zone.log))
+
+        zone.check(saved_result(monitor.state, zone.site()))
+        with pytest.raises(InputError, match="Another process is writing"):
+            feed(zone.log)
+
+
+def test_a_changed_site_or_strategy_is_refused_but_not_a_live_section(zone, feed, state):
+    feed(zone.log[:100])
+    before = state.read_bytes()
+
+    with pytest.raises(InputError, match="differs in tank"):
+        feed(zone.log, changed(zone.site(), tank={"area": "310 m2"}))
+    with pytest.raises(InputError, match=r"another strategy \(adaptive\)"):
+        feed(zone.log, strategy="homogeneous")
+
+    assert state.read_bytes() == before
+    zone.check(feed(zone.log, zone.site(lateness="3 h")))
+
+
+def test_a_wrong_log_is_refused_and_a_first_one_leaves_no_state(zone, feed, state):
+    with pytest.raises(InputError, match="no column or tag is named 'FC'"):
+        feed(zone.log.drop(columns="FC"))
+    assert not state.exists()
+
+    feed(zone.log[:100])
+    with pytest.raises(InputError, match="none of the site's columns"):
+        feed(zone.log.set_axis(["time", "a", "b", "c"], axis=1))
+
+
+def flip_a_byte_of_the_snapshot(state):
+    with closing(sqlite3.connect(state)) as database:
+        (packed,) = database.execute("SELECT packed FROM snapshots").fetchone()
+    content = bytearray(state.read_bytes())
+    content[content.index(packed[-40:-20]) + 5] ^= 1
+    state.write_bytes(content)
+
+
+def run_sql(script):
+    def spoil(state):
+        with closing(sqlite3.connect(state)) as database:
+            database.executescript(script)
+
+    return spoil
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda state: state.write_bytes(state.read_bytes()[:100_000]), "is damaged"),
+        (lambda state: state.write_text("time,FI\n" * 100), "not a leaksim state"),
+        (flip_a_byte_of_the_snapshot, "checksum"),
+        (run_sql("PRAGMA application_id = 0"), "another program's"),
+        (run_sql("PRAGMA user_version = 2"), "Upgrade leaksim"),
+    ],
+)
+def test_a_damaged_state_is_named_and_left_alone(zone, feed, state, spoil, message):
+    feed(zone.log[:2100])
+    spoil(state)
+    before = state.read_bytes()
+
+    with pytest.raises(InputError, match=message):
+        feed(zone.log)
+    with pytest.raises(InputError, match=message):
+        saved_result(state, zone.site())
+
+    assert state.read_bytes() == before
