@@ -7,7 +7,7 @@ folder, or True for ``reports/<name>``. `report=False` then skips the PDF. Bad i
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from hashlib import sha256
 from os import PathLike
@@ -26,15 +26,15 @@ from leaksim.reporting.folder import Out, check_writable, refuse_existing, write
 if TYPE_CHECKING:
     from threading import Event as StopSignal
 
-    from leaksim.live.run import Status
+    from leaksim.live.status import Status
     from leaksim.logs.draft import Draft
     from leaksim.logs.read import Log
-    from leaksim.model.fleet import Fleet
+    from leaksim.model.fleet import FleetSource
     from leaksim.model.results import Exportable, Result
     from leaksim.model.scenario import ScenarioSource
     from leaksim.monitoring.strategies import StrategySource
     from leaksim.simulation.simulate import Simulation
-    from leaksim.studies.fleet import FleetResult
+    from leaksim.studies.fleet_result import FleetResult
     from leaksim.studies.outcomes import Comparison, Detectability
     from leaksim.studies.parallel import Progress
 
@@ -289,7 +289,7 @@ def detectability(
 
 
 def fleet(
-    fleet: str | PathLike | Mapping[str, Any] | Fleet,
+    fleet: FleetSource,
     strategy: StrategySource = "adaptive",
     *,
     workers: int | None = None,

@@ -1,11 +1,18 @@
 """The command line: arguments, one call, and printing."""
 
+import atexit
+import gc
 import sys
 
 from leaksim.model.errors import InputError
 
 
 def main() -> None:
+    # Imports make many objects that live to the end. Searching them for cycles, as they
+    # appear and again at exit, would add 0.3 s to every run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+
     from leaksim.cli.commands import app
 
     try:

@@ -1,5 +1,6 @@
 """The commands. Nothing heavy is imported until one runs, so that ``--help`` is quick."""
 
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -167,7 +168,12 @@ def monitor(
 
     Says whether there is a new leak, since when and how big, or whether it is a meter.
     """
-    with screen.compilation_notice(), screen.live_status(site, follow) as on_status:
+    watcher: AbstractContextManager = nullcontext()
+    if follow:
+        from leaksim.cli.status import live_status
+
+        watcher = live_status(site)
+    with screen.compilation_notice(), watcher as on_status:
         result = leaksim.monitor(
             logs or [],
             site,

@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from rich.console import Console
 
     from leaksim.api import BundledScenario
-    from leaksim.live.run import Status
     from leaksim.logs.draft import Draft
     from leaksim.model.results import Exportable
 
@@ -23,23 +22,23 @@ _PIPED_WIDTH = 120
 
 
 @cache
-def _console(*, stderr: bool) -> Console:
+def console(*, stderr: bool) -> Console:
     from rich.console import Console
 
     stream = sys.stderr if stderr else sys.stdout
     if isinstance(stream, io.TextIOWrapper):
         stream.reconfigure(errors="replace")  # not every terminal has “m³”
-    console = Console(stderr=stderr, highlight=False)
-    if not console.is_terminal:
-        console.width = max(console.width, _PIPED_WIDTH)
-    return console
+    screen = Console(stderr=stderr, highlight=False)
+    if not screen.is_terminal:
+        screen.width = max(screen.width, _PIPED_WIDTH)
+    return screen
 
 
 def say(text: str, *, stderr: bool = False) -> None:
     """One message, unwrapped, so that paths in it can be copied."""
     from leaksim.reporting.terminal import plain
 
-    _console(stderr=stderr).print(plain(text), soft_wrap=True)
+    console(stderr=stderr).print(plain(text), soft_wrap=True)
 
 
 def notice(text: str) -> None:
@@ -64,7 +63,7 @@ def show(result: Exportable, out: Path | None, as_json: bool, no_report: bool) -
     if as_json:
         print_json(result.to_dict())
     else:
-        _console(stderr=False).print(summary(document))
+        console(stderr=False).print(summary(document))
         say(f"\nResults are in {folder}" if no_report else f"\nReport: {pdf} (tables beside it)")
     if no_report and pdf.exists():
         notice(f"{pdf} is from an earlier run.")
@@ -95,7 +94,7 @@ def show_draft(draft: Draft, logs: list[Path], out: Path) -> None:
 def list_scenarios(scenarios: list[BundledScenario]) -> None:
     from leaksim.reporting.terminal import grid
 
-    _console(stderr=False).print(grid((one.name, one.description) for one in scenarios))
+    console(stderr=False).print(grid((one.name, one.description) for one in scenarios))
     say("\nRun one with 'leaksim run NAME', or copy it out to edit with 'leaksim scenarios NAME'.")
 
 
@@ -125,7 +124,7 @@ def progress(label: str) -> Iterator[Callable[[int, int], None]]:
     from rich import progress as bars
 
     columns = (bars.BarColumn(), bars.MofNCompleteColumn(), bars.TimeRemainingColumn())
-    bar = bars.Progress(label, *columns, console=_console(stderr=True))
+    bar = bars.Progress(label, *columns, console=console(stderr=True))
     with ExitStack() as stack:
 
         def advance(done: int, total: int) -> None:
@@ -134,34 +133,3 @@ def progress(label: str) -> Iterator[Callable[[int, int], None]]:
             bar.update(bar.task_ids[0], completed=done, total=total)
 
         yield advance
-
-
-@contextmanager
-def live_status(site: Path, follow: bool) -> Iterator[Callable[[Status], None] | None]:
-    """A status panel in a terminal; in a service's journal, a line whenever there is news."""
-    if not follow:
-        yield None
-        return
-
-    from rich.live import Live
-
-    from leaksim.model.site import load_site
-    from leaksim.reporting.terminal import summary
-    from leaksim.reporting.zone.status import news, status_document
-
-    loaded, console = load_site(site), _console(stderr=True)
-    if console.is_terminal:
-        with Live(console=console, auto_refresh=False, transient=True) as live:
-            yield lambda now: live.update(summary(status_document(now, loaded)), refresh=True)
-        return
-
-    told: list[str] = []
-
-    def tell(status: Status) -> None:
-        lines = news(status, loaded)
-        for line in lines:
-            if line not in told:
-                notice(line)
-        told[:] = lines
-
-    yield tell

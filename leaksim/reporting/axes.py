@@ -128,7 +128,8 @@ def fit_limits(axes: "Axes", drawn: Sequence[Floats], *, is_flow: bool) -> None:
         if bounds:
             widths = bounds[1] - bounds[0]
             is_settled |= widths < 1.2 * np.percentile(widths[is_settled], 95)
-            below, above = (np.median((bound - values)[is_settled]) for bound in bounds)
+            if (has_band := is_settled & (widths > 0)).any():
+                below, above = (np.median((bound - values)[has_band]) for bound in bounds)
         extremes = np.percentile(values[is_settled], [0, 100] if is_flow else [0.5, 99.5])
         points += [extremes[0] + below, extremes[1] + above, values[-1]]
     if points and (reach := np.ptp(points)) > 1e-9:

@@ -12,7 +12,7 @@ from leaksim.reporting.zone.event_words import events_table, label, standing, st
 from leaksim.reporting.zone.plots import ZonePlots
 from leaksim.reporting.zone.provenance import made_by
 from leaksim.reporting.zone.verdict import verdict
-from leaksim.studies.fleet import FleetResult, Zone
+from leaksim.studies.fleet_result import FleetResult, Zone
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -62,11 +62,12 @@ def _verdict(read: Sequence[Zone], unread: int, display: Display) -> Verdict:
         headline = "No new leak found" if read else "No zone could be read"
         return Verdict("caution" if sentences else "clear", headline, sentences)
     total = display.flow(sum(zone.leak_m3h for zone in leaking))
+    zones = count(len(read), "zone") + " read" * bool(unread)
     worst = max(leaking, key=lambda zone: zone.leak_m3h)
     return Verdict(
         "alarm",
-        f"New leaks of {total} in {len(leaking):,} of {count(len(read), 'zone')}",
-        [f"The most is lost in {worst.name}: {display.flow(worst.leak_m3h)}.", *sentences],
+        f"New leaks of {total} in {len(leaking):,} of {zones}",
+        [f"The worst is “{worst.name}”, with {display.flow(worst.leak_m3h)}.", *sentences],
     )
 
 
@@ -78,6 +79,7 @@ def _bars(zones: Sequence[Zone], display: Display) -> Plot:
         axes.bar(ranks, new, 0.6, color=marks.VERMILION, label="New leaks")
         axes.bar(ranks, old, 0.6, new, color=marks.SKY, label="Standing loss")
         axes.set(xticks=ranks, xlim=(0.4, max(len(zones), 6) + 0.6), xlabel="Rank, as in the table")
+        axes.set_ylim(0, 1.1 * max(map(sum, zip(new, old, strict=True))) or 1)
         axes.grid(axis="x", visible=False)
         marks.name_panel(axes, "Water being lost", display.flow.label)
 
@@ -103,6 +105,8 @@ def _ranking(zones: Sequence[Zone], display: Display, limit: int) -> Table:
 
 
 def _finding(zone: Zone) -> str:
+    if not zone.estimates:
+        return "Too little data"
     findings = ["Check the set-up"] * any(note.topic == "setup" for note in zone.notes)
     findings += dict.fromkeys(map(label, still_open(zone.events)))
     return "; ".join(findings[:2]) + "; …" * (len(findings) > 2) or "Nothing new"
@@ -115,7 +119,7 @@ def _zone_page(zone: Zone) -> list[Block]:
     panels = [plots.estimate(name) for name in plots.telling_names()]
     return section(
         zone.name,
-        verdict(zone.events, zone.notes, display),
+        verdict(zone.events, zone.notes, display, can_tell=bool(zone.estimates)),
         Plot(panels, "The band is the 95% interval.", 60 / max(len(panels), 1)),
         estimates_table(zone.estimates, display, f"At {display.time(zone.end_s)}"),
         events_table(zone.events, display, _EVENTS_A_ZONE),

@@ -1,36 +1,44 @@
 """What a running monitor shows of itself."""
 
-from typing import Protocol
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
-from leaksim.model.events import Estimate, Event
-from leaksim.model.site import Site
+from rich.live import Live
+
+from leaksim.cli import screen
+from leaksim.live.status import Status
+from leaksim.model.site import Site, load_site
 from leaksim.reporting.blocks import Bullets, Document, section
 from leaksim.reporting.display import Display, count
+from leaksim.reporting.terminal import summary
 from leaksim.reporting.zone.estimates import estimates_table
 from leaksim.reporting.zone.event_words import events_table, label
 from leaksim.reporting.zone.verdict import verdict
 
 
-class Status(Protocol):
-    """The part of the live monitor's status that is shown."""
+@contextmanager
+def live_status(site_file: Path) -> Iterator[Callable[[Status], None]]:
+    """A panel in a terminal; in a service's journal, a line whenever there is news."""
+    site, console = load_site(site_file), screen.console(stderr=True)
+    if console.is_terminal:
+        with Live(console=console, auto_refresh=False, transient=True) as live:
+            yield lambda status: live.update(summary(_panel(status, site)), refresh=True)
+        return
 
-    @property
-    def time_s(self) -> float | None: ...
-    @property
-    def rows_used(self) -> int: ...
-    @property
-    def rows_late(self) -> int: ...
-    @property
-    def estimates(self) -> dict[str, Estimate]: ...
-    @property
-    def open_events(self) -> list[Event]: ...
-    @property
-    def alerts_waiting(self) -> int: ...
-    @property
-    def problems(self) -> list[str]: ...
+    told: list[str] = []
+
+    def tell(status: Status) -> None:
+        lines = _news(status, site)
+        for line in lines:
+            if line not in told:
+                screen.notice(line)
+        told[:] = lines
+
+    yield tell
 
 
-def status_document(status: Status, site: Site) -> Document:
+def _panel(status: Status, site: Site) -> Document:
     display = Display.of_site(site)
     facts = [
         "Waiting for readings" if status.time_s is None else f"At {display.time(status.time_s)}",
@@ -47,7 +55,7 @@ def status_document(status: Status, site: Site) -> Document:
     return Document(site.name, " · ".join(facts), blocks)
 
 
-def news(status: Status, site: Site) -> list[str]:
+def _news(status: Status, site: Site) -> list[str]:
     """Lines that stay the same until something worth a journal entry happens."""
     display = Display.of_site(site)
     events = [
