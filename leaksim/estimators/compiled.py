@@ -1,6 +1,7 @@
 """The one way inner loops are compiled."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar, cast
 
 import numba
@@ -14,12 +15,13 @@ _FAST_MATH = {"contract", "reassoc", "nsz", "arcp"}
 
 def compiled(function: _Function) -> _Function:
     """Compile a loop that Python calls, and cache it on disk."""
-    return cast(
-        _Function,
-        numba.njit(cache=True, error_model="numpy", fastmath=_FAST_MATH, no_cfunc_wrapper=True)(
-            function
-        ),
+    dispatcher = numba.njit(error_model="numpy", fastmath=_FAST_MATH, no_cfunc_wrapper=True)(
+        function
     )
+    # With neither the package nor the user's cache folder writable, each process compiles anew.
+    with suppress(RuntimeError):
+        dispatcher.enable_caching()
+    return cast(_Function, dispatcher)
 
 
 def compiled_step(function: _Function) -> _Function:

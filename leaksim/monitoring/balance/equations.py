@@ -30,8 +30,8 @@ FACTOR_FLOORS = 0.003, 0.0008
 
 _LINKS = np.array([(i, i + RATE) for i in range(1, 5)] + [(VOLUME, i) for i in range(1, 5)])
 _SKEW_SD_STEPS = 0.5
-# What the inflow's instrument leaves out is off by the error in c1, for several rows on end.
-_SLACK_SD = 0.05
+# What the inflow's instrument leaves out is off by the error in c1, for dozens of rows on end.
+_SLACK_SD = 0.12
 _SWAPPED_FACTOR_SD = 0.1
 _UNCONFIRMED_TANK_SD = 0.2
 
@@ -82,7 +82,7 @@ def balance_rows(intervals: Intervals, noise: Noise) -> Rows:
     anything_m6 = (3 * noise.stored_m3 + 30 * noise.flow_m3h * noise.step_h) ** 2
     process = np.empty((len(intervals), 3))
     process[:, VOLUME] = terms[1:].sum(axis=0) + intervals["spike_m6"]
-    process[:, VOLUME] += (_SLACK_SD * (mean_weights[:, 4] - weights[:, 4])) ** 2
+    process[:, VOLUME] += (_SLACK_SD * intervals["slack_m3"]) ** 2
     process[unmetered, VOLUME] = anything_m6
     process[:, INFLOW:] = intervals["swapped"] * _SWAPPED_FACTOR_SD**2
     design = np.zeros((len(intervals), STATES))

@@ -9,7 +9,7 @@ from leaksim.estimators.compiled import compiled
 # are mostly noise, or come with a change in head that moves the losses too.
 _STEADY_BAND = 0.12
 # The same for the smoothed difference between inflow and supply.
-_NET_BAND, _NET_ROWS = 0.04, 8
+_NET_BAND, _NET_ROWS = 0.08, 8
 # Fewer odd readings in a row may be spikes, or a pump that ran for parts of intervals.
 _ROWS_TO_ACCEPT = 3
 _RUNNING_SHARE = 0.05
@@ -47,7 +47,8 @@ def hold_steady(
     memory: Floats,
     out: Floats,
 ) -> None:
-    """Write each interval's running share, and its inflow and supply with their noise held out.
+    """Write each interval's running share, its inflow and supply with their noise held out, and
+    whether the inflow follows the supply.
 
     Without a tank nothing smooths the balance, so the supply lags a row to keep this row's noise
     out. A step of zero marks an interval that is not metered.
@@ -78,11 +79,13 @@ def hold_steady(
         steady_inflow = (steady + m[_WAS_STEADY]) / 2 if instant else steady
         m[_DEPARTURES], m[_WAS_RUNNING], m[_WAS_STEADY] = departure, running, steady
 
+        out[3, t] = 0
         if hours > 0:
             # Behind a float valve the inflow follows the supply, and it is their difference that
             # is steady. Holding each apart would invent a difference.
             inflow = volumes_m3[0, t] / hours
-            if m[_ROWS] > 8 and m[_NET_VARIANCE] < 0.5 * m[_INFLOW_VARIANCE]:
+            out[3, t] = m[_ROWS] > 8 and m[_NET_VARIANCE] < 0.5 * m[_INFLOW_VARIANCE]
+            if out[3, t]:
                 share = 1.0 if inflow > trickle else 0.0
                 steady_inflow = steady_supply + m[_HELD_NET]
             m[_ROWS] += 1

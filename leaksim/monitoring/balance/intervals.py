@@ -17,6 +17,7 @@ _COMPILED_FIELDS = (
     "high_share",  # u, the share of the interval at high pressure
     "steady_inflow_m3",  # the flows with their noise held out, as instruments for the factors
     "steady_supply_m3",
+    "follows_supply",
     "share_when_high",  # the value of u at which each loss is reported
     "share_when_low",
     "total_h",  # running totals over usable intervals
@@ -38,6 +39,7 @@ INTERVAL = np.dtype(
         ("switch_m6", float),  # variance from pumps and valves that switched between readings
         ("change_m6", float),  # squared size of the other changes in flow
         ("spike_m6", float),
+        ("slack_m3", float),  # what the instruments leave out, and an error in c1 would scale
         ("agitation", float),  # how many times its usual variance the level has just now
         ("spoiled_rows", np.int32),
         ("unmetered", bool),
@@ -92,10 +94,16 @@ class IntervalMaker:
         hold_steady(
             metered_h, volumes_m3, inflow_m3h, instant, not self._site.tanks, steadying, fields
         )
-        total_up(metered_h, volumes_m3, pressure_m, totals, fields[0], fields[3:])
+        total_up(metered_h, volumes_m3, pressure_m, totals, fields[0], fields[4:])
         made["agitation"] = agitation
         for name, values in zip(_COMPILED_FIELDS, fields, strict=True):
             made[name] = values
+        if self._site.tanks:
+            # Behind a float valve both flows are a function of the level, so a skew would pass
+            # for an error in the tank's scale.
+            made["flows_m3h"][made["follows_supply"] > 0] = 0
+            inflow_m3, supply_m3 = volumes_m3[:2] - fields[1:3]
+            made["slack_m3"] = inflow_m3 - made["follows_supply"] * supply_m3
         return made
 
     def state(self) -> State:

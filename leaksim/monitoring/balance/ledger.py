@@ -16,7 +16,7 @@ from leaksim.monitoring.watch import State
 _BLAME_LOG_ODDS, _BLAME_ROWS = 3.0, 16
 _CLEAR_Z_SQUARED, _CLEAR_JUMP_Z_SQUARED = 20.0, 60.0
 # The sizes of this many of the latest changes are kept open to new data.
-_OPEN_CHANGES = 8
+_OPEN_CHANGES = 6
 
 
 @dataclass
@@ -44,12 +44,11 @@ class Ledger:
                 )
 
     def due_for_filing(self, before_row: int) -> list[Change]:
-        """Changes that are out of reach, or settled with many others after them."""
+        """Changes that are out of reach, or have many others after them."""
         due: list[Change] = []
         unfiled = sorted((one for one in self.changes if not one.filed), key=lambda one: one.row)
         for index, change in enumerate(unfiled):
-            crowded_out = change.review_row is None and index < len(unfiled) - _OPEN_CHANGES
-            if not (crowded_out or change.row < before_row):
+            if not (index < len(unfiled) - _OPEN_CHANGES or change.row < before_row):
                 break
             due.append(change)
         return due

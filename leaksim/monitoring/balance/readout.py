@@ -13,6 +13,8 @@ Bands = dict[str, Floats]
 
 # Losses that follow the demand bias the supply factor, in proportion to their size.
 _FLOOR_PER_LOSS_SHARE = 0.02
+# Where the inflow follows the supply, only their small difference measures them against the tank.
+_FOLLOWING_SCALE_FLOOR = 0.01
 # An unknown that keeps this share of its prior spread has not been measured.
 _UNMEASURED_SHARE = 0.5
 
@@ -44,13 +46,14 @@ def read_bands(means: Floats, covariances: Floats, intervals: Intervals, site: S
 
     inflow, supply = 1 + means[:, 0], 1 + means[:, 1]
     variances = covariances[:, 0, 0] + inflow_floor**2, covariances[:, 1, 1] + supply_floor**2
+    scale_variance = intervals["follows_supply"] * bool(site.tanks) * _FOLLOWING_SCALE_FLOOR**2
     if not all(tank.confirmed for tank in site.tanks):
         ratio = supply / inflow
         variance = variances[1] - 2 * ratio * covariances[:, 0, 1] + ratio**2 * variances[0]
         bands = {"meter_ratio": band(ratio, variance / inflow**2)}
     else:
-        bands = {"inflow_factor": band(inflow, variances[0])} if site.tanks else {}
-        bands["supply_factor"] = band(supply, variances[1])
+        bands = {"inflow_factor": band(inflow, variances[0] + scale_variance)} if site.tanks else {}
+        bands["supply_factor"] = band(supply, variances[1] + scale_variance)
     return bands | {
         "loss_high_m3h": loss(intervals["share_when_high"]),
         "loss_low_m3h": loss(intervals["share_when_low"]),
@@ -78,8 +81,12 @@ def bounded(bands: Bands, likeliest: Bands) -> Bands:
             possible = value + 1.5 * (high - value) >= 0
             value = np.where(possible, np.maximum(value, 0), value)
             low = np.where(possible, np.maximum(low, least), low)
-            high = np.where(possible, np.maximum(high, value + (high - bands[name][0]) / 3), high)
-        cut[name] = np.array([value, np.minimum(low, value), np.maximum(high, value)])
+        # Where the cut has moved the value, some of the uncertainty moves with it.
+        margin = (high - bands[name][0]) / 3
+        least = (
+            np.minimum(low, value) if name.startswith("loss") else np.minimum(low, value - margin)
+        )
+        cut[name] = np.array([value, least, np.maximum(high, value + margin)])
     return cut
 
 

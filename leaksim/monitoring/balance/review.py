@@ -14,8 +14,9 @@ from leaksim.monitoring.balance.history import KEPT_ROWS, History
 from leaksim.monitoring.balance.ledger import Ledger
 from leaksim.monitoring.balance.sensitivity import AGES_ROWS
 
-# A change whose z² falls under this was chance.
-_UNSUPPORTED_Z_SQUARED = 9.0
+# A change was chance if its z² falls under the first, or has not grown past the second by the
+# time that its data have trebled.
+_UNSUPPORTED_Z_SQUARED, _UNGROWN_Z_SQUARED = 9.0, 22.0
 # Past these log odds over every other shape, a diagnosis is not looked at again.
 _DECISIVE_LOG_ODDS = 25.0
 # What each further change must add to the likelihood, with its size paid for, to be believed at
@@ -55,7 +56,7 @@ class Review:
         self._adopt(change, self._one_in_place_of([change], change))
         waited, delay = now - change.found_row, change.found_row - change.row
         young = waited <= 8 * delay + 16
-        if not (young and self._merge_trail(change, _KEPT_LOG_ODDS)):
+        if not (young and waited >= delay and self._merge_trail(change, _KEPT_LOG_ODDS)):
             self.history.replay(min(since_row, change.row), self.noise, self.ledger.changes)
         due = now + max(waited, delay // 8, 1)
         settled = (
@@ -98,9 +99,12 @@ class Review:
             and not (other.filed or other.target == "nothing")
             and change.row - other.found_row < _TRAIL_DELAYS * (other.found_row - other.row + 8)
         ][-_LONGEST_TRAIL:]
-        if not trail or trail[-1] is not change:
+        if len(trail) < 2 or trail[-1] is not change:
             return False
-        return any(self._merge(trail[first:], log_odds_each) for first in range(len(trail) - 1))
+        return any(
+            self._merge(trail[-count:], log_odds_each)
+            for count in sorted({len(trail), 2}, reverse=True)
+        )
 
     def _merge(self, trail: list[Change], log_odds_each: float) -> bool:
         history, changes = self.history, self.ledger.changes
@@ -130,7 +134,9 @@ class Review:
         found = self._diagnose(
             onsets, _without(self.ledger.changes, trail), first, self.history.now - first
         )
-        if found.z_squared < _UNSUPPORTED_Z_SQUARED:
+        trebled = self.history.now - first > 3 * (keeper.found_row - first) + 8
+        should_grow = trebled and found.target != "storage"
+        if found.z_squared < (_UNGROWN_Z_SQUARED if should_grow else _UNSUPPORTED_Z_SQUARED):
             found.forget()
         return found
 
