@@ -3,16 +3,16 @@
 from dataclasses import replace
 
 from leaksim.analysis import curves, disagreement
-from leaksim.analysis.change_events import change_events, glitch_rows
+from leaksim.analysis.change_events import change_events
 from leaksim.analysis.findings import Findings, MethodFit
 from leaksim.analysis.ledger import draw_up_ledger
 from leaksim.analysis.months import monthly_balance
-from leaksim.analysis.readout import identifiability_notes, method_fit
+from leaksim.analysis.readout import identifiability_notes, measured_loss, method_fit
 from leaksim.analysis.regression import Fit
 from leaksim.analysis.screen import Screened, screen_readings
 from leaksim.analysis.search import MOST_CHANGES
 from leaksim.analysis.segmentation import FEWEST_ROWS, segment
-from leaksim.analysis.sensor_events import overflow_events, sensor_events
+from leaksim.analysis.sensor_events import level_jumps, overflow_events, sensor_events
 from leaksim.analysis.trimming import trim, trimmed_periods
 from leaksim.logs.setup_check import setup_notes
 from leaksim.model.errors import InputError
@@ -68,15 +68,19 @@ def _analyze_balance(readings: Readings, site: Site, method: str | None) -> Resu
     main = methods[method or "lts"]
     findings = Findings(
         timezone=site.timezone,
+        imbalance=measured_loss(fit),
         methods=list(methods.values()),
-        trimmed=trimmed_periods(fit, screened, site, glitch_rows(fit)),
+        trimmed=trimmed_periods(fit, screened, site, found.impulses),
         replaced_readings=_spike_counts(screened),
         outlier_map=outliers,
         lasso_path=found.path if "lasso" in wanted else None,
         curves=[curve for pattern in patterns for curve in pattern.curves],
         months=monthly_balance(fits[main.name], site.timezone),
     )
-    events, notes = [*sensor_events(readings, screened)], setup_notes(readings, site)
+    events, notes = (
+        [*sensor_events(readings, screened), *level_jumps(fit, screened)],
+        setup_notes(readings, site),
+    )
     if not notes:
         events += [*change_events(fit, site), *overflow_events(fit, screened)]
         notes += curves.pattern_notes(fit, patterns)

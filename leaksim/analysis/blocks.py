@@ -17,12 +17,17 @@ _BLOCKS_BETWEEN_CUTS = 2
 
 
 class Blocks:
-    """Blocks end at each unusable row, and at each row in `cuts`, whose volume is in doubt."""
+    """Blocks end at each unusable row, and at each row in `cuts`, whose volume is in doubt.
 
-    def __init__(self, ledger: Ledger, cuts: Flags) -> None:
+    With no `cuts`, every reading is a block of its own.
+    """
+
+    def __init__(self, ledger: Ledger, cuts: Flags | None) -> None:
         self.points = np.flatnonzero(np.isfinite(ledger.cumulative_m3))
-        stretch = np.cumsum(cuts | ~ledger.usable)[self.points]
-        self._firsts = _block_starts(stretch, _rows_a_block(ledger))
+        self._firsts = np.arange(len(self.points))
+        if cuts is not None:
+            stretch = np.cumsum(cuts | ~ledger.usable)[self.points]
+            self._firsts = _block_starts(stretch, _rows_a_block(ledger))
         self.counts = np.diff(self._firsts, append=len(self.points))
         last_points = self._firsts + self.counts - 1
         self._bounds = np.concatenate([[0], self.points[last_points] + 1])
@@ -35,7 +40,6 @@ class Blocks:
         self.hours = self.sums(ledger.hours)
         self.time_s = self.sums(ledger.hours * (ledger.time_s - ledger.hours * HOUR_S / 2))
         self.time_s /= self.hours
-        self.imbalance_m3 = np.diff(self._means(ledger.cumulative_m3))[self._links]
 
     def __len__(self) -> int:
         return len(self._links)
@@ -50,6 +54,10 @@ class Blocks:
         """The first and the last row of readings in each link's second block."""
         firsts = self._firsts[self._links + 1]
         return self.points[np.column_stack([firsts, firsts + self.counts[self._links + 1] - 1])]
+
+    def rises(self, cumulative: Floats) -> Floats:
+        """How much a quantity read at each stamp rises over each link."""
+        return np.diff(self._means(cumulative))[self._links]
 
     def sums(self, volumes: Floats) -> Floats:
         """What a volume in each row adds to each link."""
@@ -84,9 +92,9 @@ class Blocks:
         )
         return self._bands(onward[:-1] + own[1:], shared[1:])
 
-    def level_covariance(self) -> Floats:
-        """As `flow_covariance`, from unit noise on each reading of the cumulative balance."""
-        variance = 1 / self.counts
+    def level_covariance(self, variance_m6: Floats) -> Floats:
+        """As `flow_covariance`, from independent noise on each reading of the cumulative balance."""
+        variance = self._means(variance_m6) / self.counts
         return self._bands(variance[:-1] + variance[1:], -variance[1:])
 
     def _bands(self, variance: Floats, with_next: Floats) -> Floats:

@@ -1,24 +1,24 @@
 """From fitted changes to happenings: a leak from its onset to its repair, or a meter's shift."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from itertools import combinations, pairwise
+from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 
+from leaksim.analysis.glitches import makes_water
 from leaksim.analysis.ledger import INFLOW, SUPPLY
-from leaksim.analysis.readout import linear_estimate, unknowns_map
+from leaksim.analysis.readout import linear_estimate
 from leaksim.analysis.regression import Change, Fit
-from leaksim.analysis.sequences import covered
-from leaksim.estimators.arrays import Flags, Floats
+from leaksim.estimators.arrays import Floats
 from leaksim.model.events import Event
 from leaksim.model.site import Site
-from leaksim.model.units import HOUR_S
+from leaksim.model.units import DAY_S, HOUR_S
 
 # Smaller changes are fitted but not reported: real meters and pipes wander this much.
 _LEAST_LEAK_SHARE, _LEAST_FACTOR_CHANGE = 0.004, 0.006
-_GLITCH_ROWS = 6
 _MOST_JOINT_REPAIRS = 3
+_RELAPSE_S = 2 * DAY_S
 
 
 @dataclass
@@ -28,60 +28,25 @@ class _Leak:
     repair: Change | None = None
     inherited: bool = False
     """It ran before the log began, so its parts are the falls that reveal it."""
-    onset_row: int = field(init=False)
 
-    def __post_init__(self) -> None:
-        self.onset_row = 1 if self.inherited else self.parts[0].start
+    @property
+    def onset_row(self) -> int:
+        return 1 if self.inherited else self.parts[0].start
 
-
-def glitches(fit: Fit) -> list[tuple[Change, Change]]:
-    """Pairs of changes that undo each other too soon to be real, or that make water appear."""
-    pairs: list[tuple[Change, Change]] = []
-    for first, second in pairwise(change for change in fit.changes if not change.planned):
-        if pairs and pairs[-1][1] == first:
-            continue
-        sizes_m3h = _effect_m3h(fit, first), _effect_m3h(fit, second)
-        undone = abs(sum(sizes_m3h)) < 0.3 * abs(sizes_m3h[0])
-        if undone and (second.end - first.start <= _GLITCH_ROWS or _is_gain(fit, first)):
-            pairs.append((first, second))
-    return pairs
-
-
-def glitch_rows(fit: Fit) -> Flags:
-    runs = np.array([[first.start, second.end] for first, second in glitches(fit)], int)
-    return covered(runs.reshape(-1, 2), len(fit.regression.design.ledger))
+    def stop_row(self, rows: int) -> int:
+        return (self.repair.start + self.repair.end) // 2 if self.repair else rows
 
 
 def change_events(fit: Fit, site: Site) -> list[Event]:
-    passing = {change for pair in glitches(fit) for change in pair}
-    changes = [change for change in fit.changes if change not in passing and not change.planned]
+    changes = [change for change in fit.changes if not change.planned]
     leaks = _leaks(fit, [change for change in changes if change.target == "loss"])
-    events = [_leak_event(fit, leak, site) for leak in leaks]
+    events = [_leak_event(fit, spells, site) for spells in _recurring(fit, leaks)]
     least_m3h = _LEAST_LEAK_SHARE * fit.regression.design.flow_m3h
     events = [event for event in events if event.flow_m3h and event.flow_m3h.value > least_m3h]
     for meter in (INFLOW, SUPPLY):
         target = ("inflow", "supply")[meter]
         events += _meter_events(fit, meter, [one for one in changes if one.target == target], site)
     return events
-
-
-def _effect_m3h(fit: Fit, change: Change) -> float:
-    inflow_m3h, supply_m3h = fit.regression.design.ledger.mean_flows_m3h
-    return (
-        fit.size(change) * {"loss": 1, "inflow": -inflow_m3h, "supply": supply_m3h}[change.target]
-    )
-
-
-def _is_gain(fit: Fit, change: Change) -> bool:
-    """Whether the change takes the loss below zero by more than meter error could."""
-    design = fit.regression.design
-    after = unknowns_map(fit, design.ledger.time_s[change.end : change.end + 1])[0] @ fit.coef
-    return change.target == "loss" and after @ [
-        0,
-        0,
-        design.ledger.duty,
-        1 - design.ledger.duty,
-    ] < (-0.05 * design.flow_m3h)
 
 
 def _continues(earlier: Change, later: Change) -> bool:
@@ -120,35 +85,52 @@ def _mend(fit: Fit, running: list[_Leak], fall: Change) -> list[_Leak]:
             leak.repair = fall
     elif larger := [leak for leak in running if flow_m3h((leak,)) > fall_m3h]:
         larger[-1].parts.append(fall)
-    else:
+    elif not makes_water(fit, fall):
         return [_Leak([fall], repair=fall, inherited=True)]
     return []
 
 
-def _leak_event(fit: Fit, leak: _Leak, site: Site) -> Event:
-    design = fit.regression.design
-    stamps_s = design.ledger.time_s
-    stop = (leak.repair.start + leak.repair.end) // 2 if leak.repair else len(stamps_s)
-    volume, last_flow = _leak_weights(fit, leak, stop)
-    growing = not leak.inherited and any(part.is_ramp for part in leak.parts)
-    hours = (stamps_s[stop - 1] - stamps_s[leak.onset_row - 1]) / HOUR_S
-    volume_m3 = float(volume @ fit.coef)
+def _recurring(fit: Fit, leaks: list[_Leak]) -> list[list[_Leak]]:
+    """The spells of each leak. One that comes back soon at much the same size is intermittent."""
+    stamps_s = fit.regression.design.ledger.time_s
+    groups: list[list[_Leak]] = []
+    for leak in leaks:
+        last = groups[-1][-1] if groups else None
+        if (
+            last
+            and last.repair
+            and 0 <= stamps_s[leak.onset_row] - stamps_s[last.repair.end - 1] < _RELAPSE_S
+            and 0.5 < abs(fit.size(leak.parts[0]) / fit.size(last.parts[0])) < 2
+        ):
+            groups[-1].append(leak)
+        else:
+            groups.append([leak])
+    return groups
+
+
+def _leak_event(fit: Fit, spells: list[_Leak], site: Site) -> Event:
+    stamps_s, first, last = fit.regression.design.ledger.time_s, spells[0], spells[-1]
+    weights = [_leak_weights(fit, spell) for spell in spells]
+    volume, last_flow = np.sum(weights, axis=0)[0], weights[-1][1]
+    onset_s, until_s = stamps_s[first.onset_row - 1], stamps_s[last.stop_row(len(stamps_s)) - 1]
+    growing = not last.inherited and any(part.is_ramp for part in last.parts)
+    mean_flow, volume_m3 = volume * HOUR_S / max(until_s - onset_s, 1), float(volume @ fit.coef)
     return Event(
         kind="leak",
         where="between_meters",
-        onset_s=float(stamps_s[leak.onset_row - 1]),
-        ended_s=float(stamps_s[stop - 1]) if leak.repair else None,
-        flow_m3h=linear_estimate(fit, last_flow if growing else volume / max(hours, 1e-9)),
+        onset_s=float(onset_s),
+        ended_s=float(until_s) if last.repair else None,
+        flow_m3h=linear_estimate(fit, last_flow if growing else mean_flow),
         volume_m3=volume_m3,
-        cost=volume_m3 * site.price.per_m3 if site.price else None,
+        cost=site.cost(volume_m3),
         growing=growing,
     )
 
 
-def _leak_weights(fit: Fit, leak: _Leak, stop: int) -> tuple[Floats, Floats]:
+def _leak_weights(fit: Fit, leak: _Leak) -> tuple[Floats, Floats]:
     """The weights on the coefficients that give the leak's volume, and its last mean flow."""
     design = fit.regression.design
-    ledger, rows = design.ledger, slice(leak.onset_row, stop)
+    ledger, rows = design.ledger, slice(leak.onset_row, leak.stop_row(len(design.ledger)))
     # The leak also ran while the logger did not, at the usual share of high pressure.
     high = np.where(ledger.metered[rows], ledger.high_share[rows], ledger.duty)
     hours = np.array([high, 1 - high]) * ledger.hours[rows]
@@ -192,6 +174,6 @@ def _meter_event(
         ended_s=float(stamps_s[undoing.start - 1]) if undoing else None,
         channel="inflow" if meter == INFLOW else "supply",
         column=" + ".join(channel.column for channel in channels),
-        factor=linear_estimate(fit, unknowns_map(fit, stamps_s[[reached]])[0, meter], 1.0),
+        factor=linear_estimate(fit, fit.unknowns_map(stamps_s[[reached]])[0, meter], 1.0),
         growing=any(part.is_ramp for part in parts),
     )

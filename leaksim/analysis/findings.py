@@ -6,7 +6,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from leaksim.estimators.arrays import Flags, Floats
-from leaksim.model.events import Estimate, iso_time
+from leaksim.model.events import Estimate, Event, iso_time
 
 
 @dataclass(frozen=True)
@@ -108,6 +108,10 @@ class Findings:
     """The `analysis` section. Parts are empty where their method did not run or apply."""
 
     timezone: str
+    events: list[Event] = field(default_factory=list)
+    """As in the analysis's own result, for a result that holds the monitor's."""
+    imbalance: pd.DataFrame | None = None
+    """`time_s` and `imbalance_m3h`: the measured loss, after calibration, over short periods."""
     methods: list[MethodFit] = field(default_factory=list)
     """The offline methods, then the monitor as `online` if its result was given."""
     trimmed: list[TrimmedPeriod] = field(default_factory=list)
@@ -120,6 +124,7 @@ class Findings:
 
     def to_dict(self) -> dict[str, Any]:
         content: dict[str, Any] = {
+            "events": [event.to_dict(self.timezone) for event in self.events],
             "methods": {
                 fit.name: {name: asdict(value) for name, value in fit.estimates.items()}
                 for fit in self.methods

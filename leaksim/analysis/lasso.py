@@ -68,15 +68,13 @@ def lasso_changes(regression: Regression) -> tuple[list[Change], LassoPath]:
         np.sqrt(STEP_PENALTY),
         _MOST_KNOTS,
     )
-    inflow_m3h, supply_m3h = design.ledger.mean_flows_m3h
-    effect_m3h = {"loss": 1.0, "inflow": -inflow_m3h, "supply": supply_m3h}
     entered = sorted(np.flatnonzero(path.any(axis=0)), key=lambda i: (path[:, i] != 0).argmax())
     terms = [
         PathTerm(
             atoms[i].target,
             "ramp" if atoms[i].is_ramp else "step",
             float(design.ledger.time_s[atoms[i].start - 1]),
-            path[:, i] / lengths[i] * effect_m3h[atoms[i].target],
+            path[:, i] / lengths[i] * design.effects_m3h[atoms[i].target],
         )
         for i in entered
     ]

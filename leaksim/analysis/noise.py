@@ -7,7 +7,7 @@ from leaksim.analysis.sequences import robust_sd
 from leaksim.estimators.arrays import Floats
 
 _CLIP_SDS = 4.0
-_FEWEST_WINDOWS = 10
+_FEWEST_WINDOWS = 24
 
 
 class Covariance:
@@ -32,10 +32,13 @@ class Covariance:
     def solve(self, line: Floats) -> Floats:
         return dpttrs(self._d, self._l, line)[0]
 
+    def inverse_diagonal(self) -> Floats:
+        squares = _unit_bidiagonal(-(self._l**2))
+        return dtbtrs(squares, 1 / self._d[:, None], uplo="L", trans="T", diag="U")[0][:, 0]
+
     def traces(self, parts: Floats) -> Floats:
         """tr(C⁻¹ P) for each tridiagonal P. It needs only the same bands of the inverse."""
-        squares = _unit_bidiagonal(-(self._l**2))
-        diagonal = dtbtrs(squares, 1 / self._d[:, None], uplo="L", trans="T", diag="U")[0][:, 0]
+        diagonal = self.inverse_diagonal()
         return parts[:, 0] @ diagonal - 2 * parts[:, 1, :-1] @ (self._l * diagonal[1:])
 
 
@@ -61,15 +64,25 @@ def fit_variances(
     return sizes
 
 
-def excess_variance(white_residual: Floats, white_leak: Floats) -> float:
-    """How much more the apparent loss wanders than the noise model allows, at the worst horizon.
+def excess_variances(
+    white_residual: Floats, white_leak: Floats, hours: Floats
+) -> tuple[float, float]:
+    """How much more the apparent loss wanders than the noise model allows: over days, and at worst.
 
     Neighbouring windows are compared by their median difference, which a few true changes do
     not move. Each horizon's figure is lowered by its own sampling error.
     """
-    scores, weights, worst = white_residual * white_leak, white_leak**2, 1.0
-    while len(scores) >= 2 * _FEWEST_WINDOWS:
-        scores, weights = (x[: len(x) // 2 * 2].reshape(-1, 2).sum(1) for x in (scores, weights))
+    elapsed_days = np.cumsum(hours) / 24
+    window_days = 2.0 ** np.ceil(np.log2(2 * elapsed_days[-1] / len(hours)))
+    lasting = worst = 1.0
+    while elapsed_days[-1] >= _FEWEST_WINDOWS * window_days:
+        window = np.unique(elapsed_days // window_days, return_inverse=True)[1]
+        scores, weights = (
+            np.bincount(window, white_leak * x) for x in (white_residual, white_leak)
+        )
         contrasts = np.diff(scores / weights) / np.sqrt(1 / weights[:-1] + 1 / weights[1:])
-        worst = max(worst, robust_sd(contrasts) ** 2 / (1 + 4 / np.sqrt(len(contrasts))))
-    return worst
+        excess = max(robust_sd(contrasts) ** 2 / (1 + 4 / np.sqrt(len(contrasts))), 1.0)
+        # What repeats daily cancels in windows of whole days, and cannot mimic a lasting change.
+        lasting = max(lasting, excess) if window_days > 1 else excess
+        worst, window_days = max(worst, excess), 2 * window_days
+    return lasting, worst

@@ -12,7 +12,7 @@ from leaksim.model.units import HOUR_S
 from leaksim.monitoring.balance import readout
 from leaksim.monitoring.balance.intervals import INTERVAL, Intervals
 
-_TRAJECTORY_POINTS = 1000
+_TRAJECTORY_POINTS, _LOSS_POINTS = 1000, 300
 _BIAS_DOUBT = 0.5
 """The share of the correction for meter noise that may itself be wrong."""
 
@@ -28,17 +28,6 @@ def physical_coef(fit: Fit) -> Floats:
     background = readout.within_physics(fit.coef[None, :4], fit.covariance[None, :4, :4])[0]
     shift = np.linalg.lstsq(fit.covariance[:4, :4], background - fit.coef[:4])[0]
     return fit.coef + fit.covariance[:, :4] @ shift
-
-
-def unknowns_map(fit: Fit, time_s: Floats) -> Floats:
-    """The matrices that turn the coefficients into the four unknowns at each time."""
-    design = fit.regression.design
-    maps = np.zeros((len(time_s), 4, len(fit.coef)))
-    maps[:, :, :4] = np.eye(4)
-    for place, (change, kind) in enumerate(fit.terms, start=4):
-        progress = change.progress(time_s, design.ledger.time_s)
-        maps[:, :, place] = np.outer(progress, design.directions[kind])
-    return maps
 
 
 def effects_m3(fit: Fit, start: int, stop: int) -> Floats:
@@ -65,11 +54,9 @@ def linear_estimate(fit: Fit, weights: Floats, offset: float = 0.0) -> Estimate:
 
 def method_fit(name: str, label: str, fit: Fit, site: Site) -> MethodFit:
     stamps_s = fit.regression.design.ledger.time_s
-    corners = [row for change in fit.changes for row in (change.start, change.end)]
     even = np.linspace(0, len(stamps_s) - 1, _TRAJECTORY_POINTS).astype(int)
-    rows = np.concatenate([even, np.add.outer(np.array(corners, int), [-1, 0]).ravel()])
-    time_s = stamps_s[np.unique(rows.clip(0, len(stamps_s) - 1))]
-    maps = unknowns_map(fit, time_s)
+    time_s = np.union1d(stamps_s[even], fit.corners_s())
+    maps = fit.unknowns_map(time_s)
     covariances = maps @ covariance(fit) @ maps.transpose(0, 2, 1)
     totals = _totals(fit, len(time_s))
     free, likeliest = (
@@ -84,6 +71,22 @@ def method_fit(name: str, label: str, fit: Fit, site: Site) -> MethodFit:
     }
     estimates = {estimate: Estimate(*band[:, -1].tolist()) for estimate, band in bands.items()}
     return MethodFit(name, label, estimates, pd.DataFrame({"time_s": time_s} | columns))
+
+
+def measured_loss(fit: Fit) -> pd.DataFrame:
+    """The imbalance less the meters' error, over periods long enough to tame the level's noise."""
+    design = fit.regression.design
+    blocks = design.blocks
+    unknowns = fit.unknowns_at(blocks.time_s, physical_coef(fit))
+    loss_m3 = design.imbalance_m3 - np.sum(unknowns[:2] * design.base[:2], axis=0)
+    period = np.arange(len(blocks)) // max(len(blocks) // _LOSS_POINTS, 1)
+    hours = np.bincount(period, blocks.hours)
+    return pd.DataFrame(
+        {
+            "time_s": np.bincount(period, blocks.time_s * blocks.hours) / hours,
+            "imbalance_m3h": np.bincount(period, loss_m3) / hours,
+        }
+    )
 
 
 def identifiability_notes(fit: Fit, site: Site) -> list[Note]:

@@ -15,9 +15,10 @@ Target = Literal["loss", "inflow", "supply"]
 
 STEP_PENALTY = 25.0
 """The fall in χ² that earns a step its place: five standard deviations."""
-RAMP_PENALTY = 10.0
+RAMP_PENALTY = 22.0
 """What a ramp must gain beyond that."""
 _METER_PENALTY = 2.0
+_METER_SHIFT_SD = 0.2
 # A leak's flow at high pressure less that at low, as a share of its mean: usual value and spread.
 _USUAL_TILT, _TILT_SD = 0.25, 0.25
 _TILT = 3
@@ -58,6 +59,7 @@ class Design:
     ) -> None:
         self.ledger, self.blocks, self.prior, self.targets = ledger, blocks, prior, targets
         self.base = np.array([blocks.sums(regressor) for regressor in ledger.regressors])
+        self.imbalance_m3 = blocks.rises(ledger.cumulative_m3)
         duty = ledger.duty
         tilt = np.array([0, 0, 1 - duty, -duty])
         leak = np.array([0, 0, 1, 1]) + _USUAL_TILT * tilt
@@ -65,7 +67,10 @@ class Design:
         """How each kind of change moves the four unknowns."""
         self.signatures = self.directions @ self.base
         self._tables = [blocks.tail_table(line @ ledger.regressors) for line in self.directions]
-        self.flow_m3h = float(ledger.mean_flows_m3h.max())
+        inflow_m3h, supply_m3h = ledger.mean_flows_m3h.tolist()
+        self.flow_m3h = max(inflow_m3h, supply_m3h)
+        self.effects_m3h = {"loss": 1.0, "inflow": -inflow_m3h, "supply": supply_m3h}
+        """The mean effect on the imbalance of a unit change in each target."""
 
     def columns(self, kind: int, starts: Integers, ends: Integers) -> Floats:
         """One line for each step or ramp along the given direction."""
@@ -97,6 +102,8 @@ class Regression:
 
     A meter's noise is in both the imbalance and the regressor, and lowers their product by this.
     """
+    brief_excess: float = 1.0
+    """How much more than the noise allows the loss wanders within a day."""
     kept: Flags | None = None
     """The links to use, if not all."""
 
@@ -143,7 +150,8 @@ class Fit:
         design = self.regression.design
         tilts = np.array([4 + i for i, term in enumerate(self.terms) if term[1] == _TILT], int)
         vague = [
-            10 * design.flow_m3h if change.target == "loss" else 1.0 for change, _ in self.terms
+            10 * design.flow_m3h if change.target == "loss" else _METER_SHIFT_SD
+            for change, _ in self.terms
         ]
         self.precision = np.diag(np.concatenate([np.zeros(4), np.power(vague, -2.0)]))
         self.precision[:4, :4] = np.linalg.inv(design.prior)
@@ -196,8 +204,39 @@ class Fit:
         unexplained = energy - np.sum(cross @ covariance * cross, axis=1)
         return (products - cross @ coef) ** 2 / np.maximum(unexplained, 1e-9 * energy + 1e-300)
 
+    def fitted_rows_m3(self) -> Floats:
+        """The imbalance that the fit gives each row of the ledger."""
+        ledger = self.regression.design.ledger
+        return np.sum(ledger.regressors * self.unknowns_at(ledger.time_s, self.coef), axis=0)
+
+    def corners_s(self) -> Floats:
+        """The stamps between which the unknowns are linear in time."""
+        stamps_s = self.regression.design.ledger.time_s
+        rows = [1, len(stamps_s), *(row for one in self.changes for row in (one.start, one.end))]
+        return stamps_s[np.unique(np.add.outer(rows, [-1, 0]).clip(max=len(stamps_s) - 1))]
+
+    def unknowns_at(self, time_s: Floats, coef: Floats) -> Floats:
+        """One line for each unknown."""
+        corners_s = self.corners_s()
+        at_corners = self.unknowns_map(corners_s) @ coef
+        return np.array([np.interp(time_s, corners_s, unknown) for unknown in at_corners.T])
+
+    def unknowns_map(self, time_s: Floats) -> Floats:
+        """The matrices that turn the coefficients into the four unknowns at each time."""
+        design = self.regression.design
+        maps = np.zeros((len(time_s), 4, len(self.coef)))
+        maps[:, :, :4] = np.eye(4)
+        for place, (change, kind) in enumerate(self.terms, start=4):
+            progress = change.progress(time_s, design.ledger.time_s)
+            maps[:, :, place] = np.outer(progress, design.directions[kind])
+        return maps
+
     def size(self, change: Change) -> float:
         return float(self.coef[self.place[change]])
+
+    def effect_m3h(self, change: Change) -> float:
+        """The change's mean effect on the imbalance."""
+        return self.size(change) * self.regression.design.effects_m3h[change.target]
 
     def significance(self, change: Change) -> float:
         """The rise in χ² if the change were dropped."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from leaksim.analysis import stalls
-from leaksim.analysis.sequences import bridged, covered, resolution, running_median, spans
+from leaksim.analysis.sequences import bridged, covered, resolution, running_median, spans, windows
 from leaksim.analysis.spikes import Spikes, find_jumps, find_spikes, jump_sd, jump_sizes
 from leaksim.estimators.arrays import Flags, Floats
 from leaksim.model.channels import METER_ROLES
@@ -15,7 +15,8 @@ from leaksim.model.units import HOUR_S
 
 _SIGNS = {"inflow": 1.0, "supply": -1.0, "export": -1.0}
 _LONGEST_MEND = 3
-_GROSS_SDS = 6.0
+_LOSS_ROWS, _ROUGH_ROWS = 12, 32
+_STEP_SDS = 6.0
 _EVIDENCE_SDS = 3.0
 
 
@@ -28,8 +29,12 @@ class Screened:
     """The variance that bridging adds to each row's balance."""
     switch_m6: Floats
     """The variance of each row's balance if its flows changed at an unknown moment."""
+    inflow_noise_m6: Floats
+    """The most that noise can add to each row's inflow, judged by its roughness."""
     noise_m3: float
     """The noise of one reading of the cumulative balance."""
+    roughness: Floats
+    """That noise at each row, as a multiple of the usual."""
     spikes: list[Flags]
     """By series, as are `gross_spikes` and `frozen`."""
     gross_spikes: list[Flags]
@@ -76,8 +81,11 @@ class _Screen:
         self.overflow = np.zeros(len(readings), bool)
         self.found: dict[int, Spikes] = {}
         self.doubts_m6: dict[int, Floats] = {}
-        self.usual_m3 = float(np.median(np.abs(np.nan_to_num(readings.volume_m3("supply")))))
-        self.noise_m3 = 1e-3 * self.usual_m3
+        passing_m3 = np.abs(np.nan_to_num([readings.volume_m3(role) for role in METER_ROLES])).max(
+            0
+        )
+        self.usual_m3 = float(np.median(passing_m3[passing_m3 > 0])) if passing_m3.any() else 1.0
+        self.noise_m3, self.roughness = 1e-3 * self.usual_m3, np.ones(len(readings))
 
     @property
     def readings(self) -> Readings:
@@ -90,16 +98,20 @@ class _Screen:
             self._screen_levels()
         self._find_stuck_meters()
         sizes_m3 = jump_sizes(self._cumulative_m3())
-        sd_m3 = jump_sd(sizes_m3, max(self.noise_m3 / 2, 0.02 * self.usual_m3))
+        sd_m3 = jump_sd(sizes_m3, max(self.noise_m3 / 2, 0.01 * self.usual_m3))
         for index in self.meters:
             self._restore_real_peaks(index, sizes_m3, sd_m3)
         doubt_m6, switch_m6 = sum(self.doubts_m6.values(), np.zeros(1)), self._switch_m6()
-        jumps = find_jumps(jump_sizes(self._cumulative_m3()), sd_m3, doubt_m6 + switch_m6)
+        jumps = find_jumps(
+            jump_sizes(self._cumulative_m3()), sd_m3 * self.roughness, doubt_m6 + switch_m6
+        )
         return Screened(
             self.readings,
             doubt_m6,
             switch_m6,
+            self._inflow_noise_m6(),
             self.noise_m3,
+            self.roughness,
             self.spikes,
             self.gross,
             self.frozen,
@@ -120,7 +132,7 @@ class _Screen:
         size_m3h = np.abs(running_median(bridged(flow_m3h, self.time_s), 3))
         scale_m3h = np.maximum(size_m3h, 0.3 * size_m3h.mean() or 1.0)
         found = self.found[index] = find_spikes(
-            flow_m3h, self.time_s, scale_m3h, resolution(flow_m3h)
+            flow_m3h, self.time_s, scale_m3h, resolution(flow_m3h), size_m3h == scale_m3h
         )
         self.spikes[index] = found.rows
         self.frozen[index] = stalls.frozen_flow(np.where(found.rows, np.nan, flow_m3h))
@@ -136,7 +148,7 @@ class _Screen:
         flow_m3h[frozen] = np.nan
         volume_m3 = flow_m3h * self.hours
         changed = bad | frozen
-        stepped = np.abs(found.rise) > _GROSS_SDS * found.sd
+        stepped = np.abs(found.rise) > _STEP_SDS * found.sd
         doubt_m6 = short * (1.5 * found.sd**2 + stepped * found.rise**2 / 4) * self.hours**2
         if raw.instant:
             volume_m3[1:] = (flow_m3h[1:] + flow_m3h[:-1]) / 2 * self.hours[1:]
@@ -156,8 +168,7 @@ class _Screen:
         removed_m3 = np.nan_to_num(raw.volume_m3 - self.series[index].volume_m3)
         as_read_m3 = sizes_m3 + _SIGNS[raw.role] * jump_sizes(np.cumsum(removed_m3))
         evidence = (as_read_m3**2 - sizes_m3**2) / sd_m3**2
-        gross = np.abs(raw.values - found.expected) > _GROSS_SDS * found.sd
-        self.gross[index] = spikes & gross & (evidence > _EVIDENCE_SDS**2)
+        self.gross[index] = spikes & found.gross & (evidence > _EVIDENCE_SDS**2)
         self.spikes[index] = spikes & (evidence > -(_EVIDENCE_SDS**2))
         self._mend_flow(index)
 
@@ -173,15 +184,18 @@ class _Screen:
             # With one cell the meters predict the level, which leaves a flatter series to test.
             tested_m3 = cell_m3 - filled_m3 if len(cells_m3) == 1 else cell_m3
             least_m3 = resolution(cell_m3) / 3 if _is_rounded(cell_m3) else self.noise_m3
-            found = find_spikes(tested_m3, self.time_s, np.ones(len(cell_m3)), least_m3)
-            self.spikes[index] = found.rows
-            self.gross[index] = found.rows & (
-                np.abs(tested_m3 - found.expected) > _GROSS_SDS * found.sd
+            found = find_spikes(
+                tested_m3, self.time_s, _roughness(tested_m3), least_m3, np.isfinite(cell_m3)
             )
+            self.spikes[index] = found.rows
+            self.gross[index] = found.gross
             self._blank(index, found.rows)
             cell_m3[found.rows] = np.nan
-            sds_m3.append(found.sd[0])
-        self.noise_m3 = float(np.linalg.norm(sds_m3)) / np.sqrt(1.5)
+            sds_m3.append(found.sd)
+        # A reading less the mean of two others has 1.5 times the variance of one.
+        noise_m3 = np.linalg.norm(sds_m3, axis=0) / np.sqrt(1.5)
+        self.noise_m3 = float(np.median(noise_m3))
+        self.roughness = noise_m3 / self.noise_m3
         self._find_still_levels(cells_m3, np.nan_to_num(net_m3))
 
     def _find_still_levels(self, cells_m3: list[Floats], net_m3: Floats) -> None:
@@ -197,7 +211,9 @@ class _Screen:
         )
         slack_m3 = 0.25 * np.maximum(np.abs(inflow_m3), np.abs(supply_m3))
         for index, cell_m3 in zip(self.levels, cells_m3, strict=True):
-            digit_m3 = 4 * self.noise_m3 * len(tanks)
+            digit_m3 = max(4 * self.noise_m3, resolution(cell_m3) * _is_rounded(cell_m3)) * len(
+                tanks
+            )
             frozen = stalls.frozen_level(cell_m3, net_m3, slack_m3, digit_m3)
             self.frozen[index] = frozen & ~self.overflow
             self._blank(index, self.frozen[index])
@@ -208,20 +224,30 @@ class _Screen:
 
     def _find_stuck_meters(self) -> None:
         """A zero is a natural reading, so only the balance can show that it is false."""
-        cumulative_m3 = self._cumulative_m3()
+        cumulative_m3 = running_median(self._cumulative_m3(), 2)
+        usual_loss_m3 = max(float(np.median(np.diff(cumulative_m3[::_LOSS_ROWS]))) / _LOSS_ROWS, 0)
         for index in self.meters:
             one = self.series[index]
             flowing = np.abs(one.volume_m3[np.abs(one.volume_m3) > 0])
             if len(flowing) == 0 or not np.any(one.values == 0):
                 continue
             usual_m3 = float(np.median(flowing))
-            # A leak mimics an idle outlet's flow, but nothing mimics an inlet's.
-            excused_m3 = (0.15 if one.role == "inflow" else 0.4) * usual_m3
+            excused_m3 = 0.15 * usual_m3
+            if one.role != "inflow":
+                # Losses go on while an outlet is truly idle.
+                excused_m3 = 0.25 * np.quantile(flowing, 0.05) + usual_loss_m3
             unmetered_m3 = -_SIGNS[one.role] * cumulative_m3 - excused_m3 * np.arange(len(self.raw))
-            stuck = stalls.stuck_at_zero(one.values, unmetered_m3, 8 * self.noise_m3 + usual_m3)
+            stuck = stalls.stuck_at_zero(
+                one.values, unmetered_m3, self.noise_m3 * self.roughness, usual_m3
+            )
             if stuck.any():
                 self.frozen[index] = self.frozen[index] | stuck
                 self._mend_flow(index)
+
+    def _inflow_noise_m6(self) -> Floats:
+        meters = (index for index in self.meters if self.series[index].role == "inflow")
+        variances = (self.found[i].sd ** 2 / 1.5 * (self.series[i].values != 0) for i in meters)
+        return sum(variances, np.zeros(1)) * self.hours**2
 
     def _switch_m6(self) -> Floats:
         spot_meters = (self.series[index] for index in self.meters if self.series[index].instant)
@@ -230,6 +256,15 @@ class _Screen:
     def _timing_m6(self, one: Series) -> Floats:
         """A change at a uniformly random moment of the interval has variance (ΔQ Δt)² / 12."""
         return np.nan_to_num(np.diff(one.values, prepend=np.nan) * self.hours) ** 2 / 12
+
+
+def _roughness(values: Floats) -> Floats:
+    """The noise around each row as a multiple of the usual: water that falls in makes waves."""
+    steps = np.abs(np.diff(bridged(values, np.arange(len(values) + 0.0))))
+    chunks = np.pad(steps, (1, -len(values) % _ROUGH_ROWS), "reflect").reshape(-1, _ROUGH_ROWS)
+    local = np.quantile(chunks, 0.4, axis=1)
+    ratio = windows(local, 1).max(axis=1) / (np.median(local) or np.inf)
+    return np.repeat(np.where(ratio > 2.5, ratio, 1.0), _ROUGH_ROWS)[: len(values)]
 
 
 def _is_rounded(values: Floats) -> bool:

@@ -5,7 +5,7 @@ Every move is kept only if it lowers the fit's cost, so the search ends.
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import numpy as np
 
@@ -16,6 +16,7 @@ MOST_CHANGES = 100
 EDGE_ROWS = 6
 """A change needs this many rows after it, and before it, to differ from one bad reading."""
 _WORTHWHILE = 0.5
+_MOST_STAIRS = 4
 
 
 def prune(fit: Fit) -> Fit:
@@ -28,17 +29,36 @@ def prune(fit: Fit) -> Fit:
     return fit
 
 
-def refine(fit: Fit, settled: set[Change]) -> Fit:
-    """The best fit that local moves reach. Changes in `settled` are taken as already placed."""
-    fit = _settle(prune(fit), settled)
+def refine(fit: Fit, pulses: bool = True) -> Fit:
+    """The best fit that local moves reach. With `pulses`, it also seeks short changes."""
+    fit = _settle(prune(fit), set())
     while len(fit.changes) < MOST_CHANGES:
-        for addition in _additions(fit):
+        for addition in islice(_additions(fit), 1 + pulses):
             grown = _settle(addition, set(fit.changes) - _near_new(addition, fit))
             if grown.cost < fit.cost - _WORTHWHILE:
                 fit = grown
                 break
         else:
             break
+    return fit
+
+
+def centre_steps(fit: Fit) -> Fit:
+    """Move each step from its most likely row to the median of its likelihood over time.
+
+    The likelihood is ragged, and flat while a step can have no effect, as when the pump is off.
+    """
+    stamps_s = fit.regression.design.ledger.time_s
+    strides = np.geomspace(1, len(stamps_s) / 20 + 1, 30).astype(int)
+    for change in (one for one in fit.changes if not (one.is_ramp or one.planned)):
+        rows = np.unique(
+            _steps_at(fit, change.start + np.concatenate([-strides, [0], strides])), axis=0
+        )
+        if len(rows) > 1 and change in fit.place:
+            gains = _gains(fit, change, rows)
+            weights = np.exp((gains - gains.max()) / 2) * np.gradient(stamps_s[rows[:, 0] - 1])
+            row = int(rows[np.cumsum(weights).searchsorted(weights.sum() / 2), 0])
+            fit = fit.revised([change], [replace(change, start=row, end=row)])
     return fit
 
 
@@ -77,12 +97,15 @@ def _moves(fit: Fit, change: Change) -> Iterator[Fit]:
     for pair in pairwise(fit.changes):
         if change in pair and not (pair[0].planned or pair[1].planned):
             yield from _merges(fit, *pair)
+            if pair[0].target == pair[1].target != "loss":
+                # A short burst inside one run of the pump fits a meter just as well.
+                burst = [replace(one, target="loss") for one in pair]
+                yield _placed(fit.revised(pair, burst), *burst[::-1], *burst)
     if change.is_ramp:
-        third = (change.end - change.start) // 3
-        steps = [
-            replace(change, start=r, end=r) for r in (change.start + third, change.end - third)
-        ]
-        yield _placed(fit.revised([change], steps), *steps, *steps)
+        for count in range(2, _MOST_STAIRS + 1):
+            rows = np.linspace(change.start, change.end, 2 * count + 1)[1::2].astype(int)
+            stairs = [Change(*place, change.target) for place in _steps_at(fit, rows)]
+            yield _placed(fit.revised([change], stairs), *stairs, *stairs)
     else:
         yield _placed(fit, change, widen=True)
 
@@ -112,6 +135,10 @@ def _within(fit: Fit, places: Integers) -> Integers:
     starts = np.clip(starts, np.where(ramps, 1, first), last)
     ends = np.clip(ends, first, len(fit.regression.design.ledger))
     return np.column_stack([starts, np.where(ramps, np.maximum(starts, ends), starts)])
+
+
+def _steps_at(fit: Fit, rows: Integers) -> list[list[int]]:
+    return _within(fit, np.column_stack([rows, rows])).tolist()
 
 
 def _gains(fit: Fit, change: Change, places: Integers) -> np.ndarray:
@@ -184,10 +211,12 @@ def _additions(fit: Fit) -> Iterator[Fit]:
             best = int(gains.argmax())
             pair = [Change(rows[link], rows[link], target) for link in (best, best + width)]
             pulses.append((gains[best], pair))
-    for found, needed in ((steps, 0.6 * STEP_PENALTY), (pulses, 1.4 * STEP_PENALTY)):
+    for found, needed in (
+        (steps, 0.6 * STEP_PENALTY),
+        (pulses, 1.4 * STEP_PENALTY * regression.brief_excess),
+    ):
         gain, changes = max(found, default=(0.0, []))
-        if gain > needed:
-            yield _placed(fit.revised(add=changes), *changes)
+        yield _placed(fit.revised(add=changes), *changes) if gain > needed else fit
 
 
 def _suffix_sums(lines: np.ndarray) -> np.ndarray:

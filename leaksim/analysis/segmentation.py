@@ -1,18 +1,22 @@
 """Learn the noise and find the changes in turn, since each hides in the other."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from leaksim.analysis.blocks import Blocks
 from leaksim.analysis.findings import LassoPath
+from leaksim.analysis.glitches import find_glitches, glitch_volumes_m3, pulses
+from leaksim.analysis.impulses import find_impulses
 from leaksim.analysis.lasso import lasso_changes
 from leaksim.analysis.ledger import INFLOW, SUPPLY, Ledger
-from leaksim.analysis.noise import Covariance, excess_variance, fit_variances
-from leaksim.analysis.regression import Change, Design, Fit, Regression, Target
+from leaksim.analysis.noise import Covariance, excess_variances, fit_variances
+from leaksim.analysis.regression import Change, Design, Fit, Regression, Target, kind_of
 from leaksim.analysis.screen import Screened
-from leaksim.analysis.search import EDGE_ROWS, refine
-from leaksim.estimators.arrays import Floats
+from leaksim.analysis.search import EDGE_ROWS, centre_steps, prune, refine
+from leaksim.analysis.sequences import bridged
+from leaksim.estimators.arrays import Flags, Floats
+from leaksim.model.channels import METER_ROLES
 from leaksim.model.errors import InputError
 from leaksim.model.schema import epoch_s
 from leaksim.model.site import Site
@@ -20,7 +24,8 @@ from leaksim.model.strategy import Spreads
 from leaksim.monitoring.balance.equations import prior_covariance
 
 FEWEST_ROWS = 24
-_MOST_ROUNDS = 5
+_MOST_ROUNDS, _PARTS = 5, 5
+_EVIDENT_LAG = 16.0
 _LEAST_NOISE = 1e-3
 """No row's volume is taken as known to better than this share of the usual flow."""
 _MOST_BIAS = 0.02
@@ -33,6 +38,8 @@ class Segmentation:
     path: LassoPath
     steady: list[int]
     """The meters whose flow varies too little to calibrate them."""
+    impulses: Flags
+    """The rows whose volume the balance shows to be wrong."""
 
 
 def segment(ledger: Ledger, screened: Screened, site: Site) -> Segmentation:
@@ -42,24 +49,30 @@ def segment(ledger: Ledger, screened: Screened, site: Site) -> Segmentation:
     design = Design(ledger, blocks, prior, targets)
     noise = _Noise(design, screened)
     regression = noise.first_regression(design)
-    steady = [meter for meter in (INFLOW, SUPPLY) if _noise_bias(regression, meter) > _MOST_BIAS]
+    steady = _steady_meters(regression, screened)
     for meter in steady:
         ledger, noise.in_regressor[meter] = ledger.held_steady(meter), False
-    design = Design(ledger, blocks, prior, targets) if steady else design
+    # Against a steady supply, a shift in its meter is a leak by another name.
+    targets = [target for target in targets if target != "supply" or SUPPLY not in steady]
+    design = Design(_without_lags(ledger, regression, screened), blocks, prior, targets)
 
     swaps = _meter_swaps(design, site)
-    regression = noise.regression(design, noise.excess(noise.regression(design).fit(swaps)))
+    regression = noise.calibrated(design, swaps)
     proposed, path = lasso_changes(regression)
-    fit, settled = regression.fit([*swaps, *proposed]), set()
+    fit = refine(regression.fit([*swaps, *proposed]), pulses=False)
     for _ in range(_MOST_ROUNDS):
-        fit = refine(fit, settled)
         before = fit.gram[2:4, 2:4].sum()
         noise.learn(fit.residual_m3)
-        excess = noise.excess(noise.regression(design).fit(fit.changes))
-        fit = noise.regression(design, excess).fit(fit.changes)
+        noise.free_impulses(fit.revised(drop=[one for pulse in pulses(fit) for one in pulse]))
+        noise.learn(fit.residual_m3)
+        fit = refine(noise.calibrated(design, fit.changes).fit(fit.changes))
         if abs(np.log(fit.gram[2:4, 2:4].sum() / before)) < 0.2:
             break
-    return Segmentation(fit, path, steady)
+    if glitches := find_glitches(fit):
+        real = sorted(set(fit.changes).difference(*glitches))
+        noise.free_rows(design, glitch_volumes_m3(fit, glitches))
+        fit = prune(noise.calibrated(design, real).fit(real))
+    return Segmentation(centre_steps(fit), path, steady, noise.errors_m3 > 0)
 
 
 def _blocks(ledger: Ledger, screened: Screened) -> Blocks:
@@ -75,11 +88,42 @@ def _blocks(ledger: Ledger, screened: Screened) -> Blocks:
     )
 
 
-def _noise_bias(regression: Regression, meter: int) -> float:
-    """The share of the meter's own variation, apart from the other regressors', that is noise."""
-    gram = regression.fit().gram
-    scaled = gram + np.diag(1e-9 * np.diag(gram) + 1e-30)
-    return float(regression.meter_noise[meter] * np.linalg.inv(scaled)[meter, meter])
+def _steady_meters(regression: Regression, screened: Screened) -> list[int]:
+    """Those whose own variation, apart from the other regressors', is too largely false.
+
+    Noise is false variation. So is a shift in the meter, which shows as a factor far outside its
+    prior that only the differences between parts of the log support.
+    """
+    fit, design = regression.fit(), regression.design
+    rough = regression.noise.traces(design.blocks.flow_covariance(screened.inflow_noise_m6)[None])
+    noise = np.maximum(regression.meter_noise, [rough[0], 0, 0, 0])
+    parts = np.array_split(fit.lines, _PARTS, axis=1)
+    local = np.median([_free_variances(part @ part.T) for part in parts], axis=0) / _PARTS
+    implausible = fit.coef[:4] ** 2 > 9 * np.diag(design.prior)
+    biases = noise * np.where(implausible, local, _free_variances(fit.gram))
+    return [meter for meter in (INFLOW, SUPPLY) if biases[meter] > _MOST_BIAS]
+
+
+def _free_variances(gram: Floats) -> Floats:
+    """The variance of each unknown with no prior."""
+    return np.diag(np.linalg.inv(gram + np.diag(1e-9 * np.diag(gram) + 1e-30)))
+
+
+def _without_lags(ledger: Ledger, regression: Regression, screened: Screened) -> Ledger:
+    """Remove the part of the cumulative balance that follows each flow up and down.
+
+    A meter that lags the level by τ leaves τ times its flow there, which is no loss.
+    """
+    flows_m3h = np.array(
+        [bridged(screened.readings.flow_m3h(role), ledger.time_s) for role in METER_ROLES]
+    )
+    fit = regression.fit()
+    lines = regression.whiten(np.array([*map(regression.design.blocks.rises, flows_m3h)]))
+    cross = lines @ fit.lines.T
+    covariance = np.linalg.pinv(lines @ lines.T - cross @ fit.covariance @ cross.T, hermitian=True)
+    lags_h = covariance @ lines @ fit.white_residual
+    lags_h *= lags_h**2 > _EVIDENT_LAG * np.diag(covariance)
+    return replace(ledger, cumulative_m3=ledger.cumulative_m3 - lags_h @ flows_m3h)
 
 
 def _meter_swaps(design: Design, site: Site) -> list[Change]:
@@ -88,7 +132,7 @@ def _meter_swaps(design: Design, site: Site) -> list[Change]:
         row = int(design.ledger.time_s.searchsorted(epoch_s(entry.start, site.timezone), "right"))
         inside = design.blocks.rows[0] < row < design.blocks.rows[-1]
         if entry.kind == "meter-swap" and entry.channel and inside:
-            target = entry.channel if entry.channel in design.targets else "supply"
+            target = entry.channel if site.tanks else "supply"
             swaps.append(Change(row, row, target, planned=True))
     return swaps
 
@@ -101,8 +145,16 @@ class _Noise:
         usual_m6 = (design.flow_m3h * ledger.hours) ** 2
         outflow_m6 = ledger.supply_m3**2 + ledger.export_m3**2
         rows_m6 = [ledger.inflow_m3**2, outflow_m6, usual_m6, screened.switch_m6]
-        self.parts = np.array([*map(blocks.flow_covariance, rows_m6), blocks.level_covariance()])
-        self.known = blocks.flow_covariance(screened.doubt_m6 + _LEAST_NOISE**2 * usual_m6)
+        self.readings = Blocks(ledger, cuts=None)
+        self.parts, self.reading_parts = (
+            np.array(
+                [*map(one.flow_covariance, rows_m6), one.level_covariance(screened.roughness**2)]
+            )
+            for one in (blocks, self.readings)
+        )
+        self.doubt_m6 = screened.doubt_m6 + _LEAST_NOISE**2 * usual_m6
+        self.known = blocks.flow_covariance(self.doubt_m6)
+        self.errors_m3 = np.zeros(len(ledger))
         self.start = np.array([1e-4, 1e-4, 1e-5, 1.0, screened.noise_m3**2])
         self.sizes = self.start
         self.in_regressor = [True, True]
@@ -119,12 +171,32 @@ class _Noise:
         start = np.maximum(self.sizes, 0.01 * self.start)
         self.sizes = fit_variances(residual_m3, self.parts, self.known, start, rounds=20)
 
-    def excess(self, fit: Fit) -> float:
-        leak = fit.regression.whiten(fit.regression.design.signatures[0])
-        return excess_variance(fit.white_residual, leak)
+    def free_impulses(self, fit: Fit) -> None:
+        """Free the rows that the balance refutes, and no others."""
+        readings = self.readings
+        bands = readings.flow_covariance(self.doubt_m6)
+        bands += np.tensordot(self.sizes, self.reading_parts, 1)
+        sizes_m3 = np.zeros(len(self.errors_m3))
+        residual_m3 = readings.rises(fit.regression.design.ledger.cumulative_m3)
+        residual_m3 -= readings.sums(fit.fitted_rows_m3())
+        sizes_m3[readings.rows] = find_impulses(residual_m3, bands)
+        self.errors_m3 = np.zeros(len(sizes_m3))
+        self.free_rows(fit.regression.design, sizes_m3)
+
+    def free_rows(self, design: Design, errors_m3: Floats) -> None:
+        """Give rows a variance so far above their errors that they have no say."""
+        self.errors_m3 += np.abs(errors_m3)
+        self.known = design.blocks.flow_covariance(self.doubt_m6 + 100 * self.errors_m3**2)
+
+    def calibrated(self, design: Design, changes: list[Change]) -> Regression:
+        """The regression with its noise raised to what the log shows around these changes."""
+        fit = self.regression(design).fit(changes)
+        leak = fit.regression.whiten(design.signatures[kind_of("loss")])
+        lasting, worst = excess_variances(fit.white_residual, leak, design.blocks.hours)
+        return replace(self.regression(design, lasting), brief_excess=worst / lasting)
 
     def regression(self, design: Design, excess: float = 1.0) -> Regression:
         noise = Covariance(excess * (self.known + np.tensordot(self.sizes, self.parts, 1)))
         meter_noise = noise.traces(self.parts[:2]) * self.sizes[:2] * self.in_regressor
-        response = noise.whiten(design.blocks.imbalance_m3)
+        response = noise.whiten(design.imbalance_m3)
         return Regression(design, noise, response, np.pad(meter_noise, (0, 2)))

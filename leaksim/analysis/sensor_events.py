@@ -14,26 +14,46 @@ from leaksim.model.events import Event
 from leaksim.model.readings import Readings
 from leaksim.model.units import DAY_S, HOUR_S
 
-_FEWEST_SILENT_ROWS, _FEWEST_SPIKES = 6, 3
+_FEWEST_FAULTY_ROWS, _FEWEST_SPIKES = 6, 3
 _SAME_OVERFLOW_S = 6 * HOUR_S
+_JUMP_HOURS = 0.25
 
 
 def sensor_events(raw: Readings, screened: Screened) -> Iterator[Event]:
     time_s, hours = raw.time_s, step_hours(raw.time_s)
-    for row in np.flatnonzero(hours > _FEWEST_SILENT_ROWS * running_median(hours, 5)):
+    for row in np.flatnonzero(hours > _FEWEST_FAULTY_ROWS * running_median(hours, 5)):
         onset_s, ended_s = time_s[row - 1 : row + 1].tolist()
         yield Event(kind="sensor", fault="gap", onset_s=onset_s, ended_s=ended_s)
     for series, frozen, spikes in zip(
         raw.series, screened.frozen, screened.gross_spikes, strict=True
     ):
         fault = Event(kind="sensor", onset_s=0, channel=series.role, column=series.column)
-        for rows in episodes(np.flatnonzero(frozen), time_s, _relapse_s(hours)):
+        for rows in episodes(np.flatnonzero(_lasting(frozen, time_s)), time_s, _relapse_s(hours)):
             yield _during(replace(fault, fault="frozen"), rows, time_s)
-        for rows in episodes(np.flatnonzero(_silent(series.values)), time_s, _relapse_s(hours)):
+        for rows in episodes(
+            np.flatnonzero(_lasting(np.isnan(series.values), time_s)), time_s, _relapse_s(hours)
+        ):
             yield _during(replace(fault, fault="silent"), rows, time_s)
         for rows in episodes(np.flatnonzero(spikes), time_s, DAY_S):
             if len(rows) >= _FEWEST_SPIKES:
                 yield _during(replace(fault, fault="spiking"), rows, time_s)
+
+
+def level_jumps(fit: Fit, screened: Screened) -> Iterator[Event]:
+    """Lasting jumps in the balance too large for any flow to have made."""
+    ledger, levels = fit.regression.design.ledger, screened.readings.of("level")
+    cumulative_m3 = bridged(ledger.cumulative_m3, ledger.time_s)
+    rises_m3 = np.diff(cumulative_m3, prepend=cumulative_m3[0])
+    row_m3 = np.quantile(np.abs([ledger.inflow_m3, ledger.supply_m3]), 0.95, axis=1).max()
+    most_m3 = max(1.5 * row_m3, _JUMP_HOURS * ledger.mean_flows_m3h.max())
+    sudden = screened.jumps & (np.abs(rises_m3) > most_m3) & bool(levels)
+    for rows in episodes(np.flatnonzero(sudden), ledger.time_s, DAY_S):
+        if abs(rises_m3[rows].sum()) > most_m3:
+            column = " + ".join(level.column for level in levels)
+            onset_s = float(ledger.time_s[max(rows[0] - 1, 0)])
+            yield Event(
+                kind="sensor", fault="jump", channel="level", column=column, onset_s=onset_s
+            )
 
 
 def overflow_events(fit: Fit, screened: Screened) -> Iterator[Event]:
@@ -51,9 +71,12 @@ def _relapse_s(hours: Floats) -> float:
     return max(HOUR_S, 3 * float(np.median(hours)) * HOUR_S)
 
 
-def _silent(values: Floats) -> Flags:
-    holes = spans(np.isnan(values))
-    return covered(holes[np.diff(holes)[:, 0] >= _FEWEST_SILENT_ROWS], len(values))
+def _lasting(faulty: Flags, time_s: Floats) -> Flags:
+    """The runs that last long enough to be worth an event."""
+    runs = spans(faulty)
+    lasted_s = np.diff(time_s[np.maximum(runs - 1, 0)])[:, 0]
+    long = lasted_s >= min(HOUR_S / 2, np.ptp(time_s) / 50)
+    return covered(runs[long & (np.diff(runs)[:, 0] >= _FEWEST_FAULTY_ROWS)], len(faulty))
 
 
 def _during(event: Event, rows: Integers, time_s: Floats) -> Event:

@@ -8,6 +8,7 @@ from leaksim.analysis.sequences import outside, robust_sd, running_median, windo
 from leaksim.estimators.arrays import Flags, Floats
 
 _SPIKE_SDS = 3.5
+_GROSS_STEPS = 5.0
 _JUMP_SDS = 5.0
 JUMP_REACH = 3
 """Readings averaged on each side of a jump."""
@@ -16,6 +17,8 @@ JUMP_REACH = 3
 @dataclass(frozen=True)
 class Spikes:
     rows: Flags
+    gross: Flags
+    """The spikes that dwarf the usual change from one reading to the next."""
     expected: Floats
     """Each reading as its nearest good neighbours predict it."""
     sd: Floats
@@ -24,16 +27,19 @@ class Spikes:
     """The later neighbour less the earlier one."""
 
 
-def find_spikes(values: Floats, time_s: Floats, scale: Floats, least_sd: float) -> Spikes:
+def find_spikes(
+    values: Floats, time_s: Floats, scale: Floats, least_sd: float, measured: Flags
+) -> Spikes:
     """Readings far outside the range of their good neighbours, so that steps are not spikes.
 
-    Noise is taken as proportional to `scale`, and measured where that is above its minimum.
+    Noise is taken as proportional to `scale`, and is learned from the `measured` rows.
     """
     known = np.flatnonzero(np.isfinite(values))
     spiking = np.zeros(len(values), bool)
     if len(known) < 5:
-        return Spikes(spiking, values, np.full(len(values), least_sd), np.zeros(len(values)))
-    measured = scale > scale.min() if np.ptp(scale) > 0 else np.ones(len(values), bool)
+        return Spikes(
+            spiking, spiking, values, np.full(len(values), least_sd), np.zeros(len(values))
+        )
 
     def sd_of(deviations: Floats, rows: Flags) -> Floats:
         return np.maximum(robust_sd((deviations / scale)[rows & measured]) * scale, least_sd)
@@ -41,12 +47,15 @@ def find_spikes(values: Floats, time_s: Floats, scale: Floats, least_sd: float) 
     step_sd = sd_of(np.diff(values, prepend=np.nan), ~spiking)
     off_median = np.abs(values[known] - running_median(values[known], 2))
     spiking[known] = off_median > 2 * step_sd[known]
+    # Near either end a neighbour may be lacking, and then a trend looks like a spike.
+    at_end = np.isin(np.arange(len(values)), known[[0, 1, 2, -3, -2, -1]])
     for _ in range(2):
         before, after, expected = _neighbours(values, time_s, np.isfinite(values) & ~spiking)
         sd = sd_of(values - expected, ~spiking)
-        spiking = np.abs(outside(values, before, after)) > _SPIKE_SDS * sd
+        spiking = np.abs(outside(values, before, after)) > _SPIKE_SDS * (sd + at_end * step_sd)
     before, after, expected = _neighbours(values, time_s, np.isfinite(values) & ~spiking)
-    return Spikes(spiking, expected, sd, after - before)
+    gross = spiking & (np.abs(outside(values, before, after)) > _GROSS_STEPS * step_sd)
+    return Spikes(spiking, gross, expected, sd, after - before)
 
 
 def _neighbours(values: Floats, time_s: Floats, good: Flags) -> tuple[Floats, Floats, Floats]:
@@ -82,7 +91,7 @@ def jump_sd(sizes_m3: Floats, least_m3: float) -> float:
     return max(float(np.quantile(np.abs(sizes_m3), 0.85)) / 1.1, least_m3)
 
 
-def find_jumps(sizes_m3: Floats, sd_m3: float, doubt_m6: Floats) -> Flags:
+def find_jumps(sizes_m3: Floats, sd_m3: Floats, doubt_m6: Floats) -> Flags:
     """The rows around each jump too large for the noise and for the rows' own known doubt."""
     limit_m3 = _JUMP_SDS * np.sqrt(sd_m3**2 + windows(doubt_m6, JUMP_REACH).sum(axis=1) / 4)
     size_m3 = np.abs(sizes_m3)

@@ -38,23 +38,36 @@ def frozen_level(stored_m3: Floats, net_m3: Floats, slack_m3: Floats, digit_m3: 
     `slack_m3` is how much of each row's net inflow a loss or a meter error could account for.
     """
     runs, counts = _repeats(stored_m3)
-    moved_m3, excused_m3 = (
-        np.diff(np.cumsum(volume_m3)[runs - [0, 1]])[:, 0] for volume_m3 in (net_m3, slack_m3)
+    moved_m3, excused_m3 = (_within(runs, volume_m3) for volume_m3 in (np.abs(net_m3), slack_m3))
+    contradicted = (counts > 3) & (moved_m3 > excused_m3 + 5 * digit_m3)
+    return covered(
+        runs[contradicted | _improbable(counts) & (moved_m3 > 3 * digit_m3)], len(net_m3)
     )
-    contradicted = (counts > 3) & (np.abs(moved_m3) > excused_m3 + 5 * digit_m3)
-    seldom_repeats = np.mean(counts > 1) < 0.2 if len(counts) else False
-    return covered(runs[contradicted | _improbable(counts) & seldom_repeats], len(stored_m3))
 
 
-def stuck_at_zero(flow_m3h: Floats, unmetered_m3: Floats, limit_m3: float) -> Flags:
-    """Zero readings during which the cumulative `unmetered_m3` rises by more than the limit."""
+def _within(runs: Integers, volume_m3: Floats) -> Floats:
+    """The volume from the first stamp of each run to its last."""
+    return np.diff(np.cumsum(volume_m3)[runs - [0, 1]])[:, 0]
+
+
+def stuck_at_zero(
+    flow_m3h: Floats, unmetered_m3: Floats, noise_m3: Floats, usual_m3: float
+) -> Flags:
+    """Zero readings during which the cumulative `unmetered_m3` rises as a flow would raise it.
+
+    `usual_m3` is what the meter passes in a row. A much faster rise is a jump in the level.
+    """
     stuck = np.zeros(len(flow_m3h), bool)
     runs = spans(flow_m3h == 0)
     for start, stop in runs[np.diff(runs)[:, 0] > 2]:
-        passed_m3 = unmetered_m3[start:stop]
-        beyond = passed_m3 - np.minimum.accumulate(passed_m3) > limit_m3
-        if beyond.any():
-            stuck[start + passed_m3[: beyond.argmax()].argmin() : stop] = True
+        limit_m3 = 8 * noise_m3[start:stop].mean() + usual_m3 / 2
+        risen_m3 = unmetered_m3[start:stop] - np.minimum.accumulate(unmetered_m3[start:stop])
+        for first, last in spans(risen_m3 > 0) if risen_m3.max() > limit_m3 else ():
+            rise_m3 = risen_m3[first:last]
+            jumped_m3 = max(np.diff(rise_m3, prepend=0).max() - 2 * usual_m3, 0)
+            if rise_m3.max() > limit_m3 + 2 * jumped_m3:
+                peak = first + rise_m3.argmax() + 1
+                stuck[start + first - 1 : stop if stop - start - peak < 3 else start + peak] = True
     return stuck
 
 
@@ -69,8 +82,6 @@ def brimming(
     if full_m3 is None and full.mean() > 0.6:
         return np.zeros(len(full), bool)
     runs = spans(full)
-    surplus_m3, entered_m3 = (
-        np.diff(np.cumsum(volume_m3)[runs - [0, 1]])[:, 0] for volume_m3 in (net_m3, inflow_m3)
-    )
+    surplus_m3, entered_m3 = _within(runs, net_m3), _within(runs, inflow_m3)
     spilling = runs[surplus_m3 > np.maximum(3 * band_m3, 0.2 * entered_m3)]
     return covered(np.minimum(spilling + [0, 1], len(full)), len(full))

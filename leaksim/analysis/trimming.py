@@ -70,9 +70,9 @@ def _distances(X: Floats, kept: Flags) -> tuple[Floats, int]:
 
 
 def trimmed_periods(
-    fit: Fit, screened: Screened, site: Site, glitches: Flags
+    fit: Fit, screened: Screened, site: Site, refuted: Flags
 ) -> list[TrimmedPeriod]:
-    """Every stretch that the fit leaves out or that a glitch absorbs, under its first reason."""
+    """Every stretch that the fit leaves out, under its first reason."""
     design, kept = fit.regression.design, fit.regression.kept
     ledger: Ledger = design.ledger
     outlying = design.blocks.spans[~kept if kept is not None else slice(0)] + [0, 1]
@@ -83,7 +83,7 @@ def trimmed_periods(
         "frozen reading": np.any(screened.frozen, axis=0),
         "no sound flow reading": ~ledger.metered & (ledger.hours > 0),
         "no sound level reading": covered(no_level[np.diff(no_level)[:, 0] > 3], len(ledger)),
-        "jump in the balance": screened.jumps | glitches,
+        "jump in the balance": screened.jumps | refuted,
         "outlier of the trimmed fit": covered(outlying, len(ledger)),
     }
     periods, listed = [], np.zeros(len(ledger), bool)

@@ -1,0 +1,91 @@
+"""Fitted changes that are more likely the work of a few bad readings than real."""
+
+import numpy as np
+
+from leaksim.analysis.ledger import HIGH
+from leaksim.analysis.regression import Change, Fit
+from leaksim.estimators.arrays import Floats
+from leaksim.model.units import DAY_S, HOUR_S
+
+_FEWEST_ROWS = 7
+_END_SHARE = 0.05
+_MARGIN = 1.5
+_MOST_GAIN_SHARE = 0.1
+"""No meter error makes more than this share of the flow appear from nowhere."""
+
+
+def pulses(fit: Fit) -> list[list[Change]]:
+    """Runs of two or three changes that undo each other within a day."""
+    stamps_s, changes = fit.regression.design.ledger.time_s, fit.changes
+    found, first = [], 0
+    while first < len(changes):
+        for run in (changes[first : first + count] for count in (2, 3)):
+            effects_m3h = np.array([fit.effect_m3h(change) for change in run])
+            brief = stamps_s[run[-1].end - 1] - stamps_s[run[0].start - 1] < DAY_S
+            undone = abs(effects_m3h.sum()) < 0.3 * np.abs(effects_m3h).max()
+            if brief and undone and not any(change.planned for change in run):
+                found.append(run)
+                first += len(run) - 1
+                break
+        first += 1
+    return found
+
+
+def find_glitches(fit: Fit) -> list[list[Change]]:
+    """Pulses that are no bursts, and changes near either end that may be half of such a pulse."""
+    brief = pulses(fit)
+    glitches = [pulse for pulse in brief if not _is_burst(fit, pulse)]
+    hours = fit.regression.design.ledger.hours
+    for change in fit.changes:
+        lasts_h = hours[slice(*_nearer_end(fit, change))].sum()
+        near = lasts_h < min(_END_SHARE * hours.sum(), DAY_S / HOUR_S)
+        free = not change.planned and not any(change in pulse for pulse in brief)
+        if near and free and not _stands_out(fit, abs(fit.effect_m3h(change)) * lasts_h, lasts_h):
+            glitches.append([change])
+    return glitches
+
+
+def glitch_volumes_m3(fit: Fit, glitches: list[list[Change]]) -> Floats:
+    """On the rows of each glitch, the most volume that it can stand for; zero elsewhere."""
+    hours = fit.regression.design.ledger.hours
+    volumes_m3 = np.zeros(len(hours))
+    for glitch in glitches:
+        start, stop = (
+            (glitch[0].start, glitch[-1].end + 1) if glitch[1:] else _nearer_end(fit, *glitch)
+        )
+        flow_m3h = max(abs(fit.effect_m3h(change)) for change in glitch)
+        volumes_m3[start:stop] = flow_m3h * hours[start:stop].sum()
+    return volumes_m3
+
+
+def _nearer_end(fit: Fit, change: Change) -> tuple[int, int]:
+    """The rows from the change to the nearer end of the log."""
+    rows = len(fit.regression.design.ledger)
+    return (1, change.end) if change.end < rows - change.start else (change.start, rows)
+
+
+def _is_burst(fit: Fit, pulse: list[Change]) -> bool:
+    stop, hours = pulse[-1].end, fit.regression.design.ledger.hours
+    if stop - pulse[0].start < _FEWEST_ROWS or any(one.target != "loss" for one in pulse):
+        return False
+    volume_m3 = sum(fit.size(one) * hours[(one.start + one.end) // 2 : stop].sum() for one in pulse)
+    return _stands_out(fit, volume_m3, hours[pulse[0].start : stop].sum())
+
+
+def _stands_out(fit: Fit, volume_m3: float, hours: float) -> bool:
+    """Whether a volume is well beyond all that the log leaves unexplained in so short a time.
+
+    Bad readings give heavier tails than any noise model, so the log's own record is the measure.
+    """
+    elapsed_h, left_m3 = np.cumsum([fit.regression.design.blocks.hours, fit.residual_m3], axis=1)
+    swings_m3 = [np.interp(elapsed_h + h, elapsed_h, left_m3) - left_m3 for h in (hours / 2, hours)]
+    return bool(volume_m3 > _MARGIN * np.abs(swings_m3).max())
+
+
+def makes_water(fit: Fit, change: Change) -> bool:
+    """Whether the loss after the change is further below zero than meter error could put it."""
+    design = fit.regression.design
+    after_s = design.ledger.time_s[[min(change.end, len(design.ledger) - 1)]]
+    losses_m3h = (fit.unknowns_map(after_s)[0] @ fit.coef)[HIGH:]
+    duty = design.ledger.duty
+    return bool(losses_m3h @ [duty, 1 - duty] < -_MOST_GAIN_SHARE * design.flow_m3h)
