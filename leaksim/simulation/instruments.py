@@ -87,7 +87,7 @@ def _spike_rows(
 
 def _bias(fault: Fault, elapsed_s: Floats) -> Floats | float:
     if fault.kind == "step":
-        return (fault.size or 0) * during(fault, elapsed_s)
+        return np.where(during(fault, elapsed_s), fault.size or 0.0, 0.0)
     if fault.kind == "drift":
         duration_s = fault.duration_s or elapsed_s[-1] - fault.start_s
         return (fault.size or 0) * np.clip((elapsed_s - fault.start_s) / duration_s, 0, 1)

@@ -127,7 +127,11 @@ def _faults(scenario: Scenario, truth: pd.DataFrame) -> Iterator[Event]:
             last_row = truth["time_s"].searchsorted(span["ended_s"] or np.inf, side="right") - 1
             if drifts:
                 span["ended_s"] = None
-            common = span | {"channel": role, "column": COLUMNS[role], "growing": drifts}
+            common: dict[str, Any] = span | {
+                "channel": role,
+                "column": COLUMNS[role],
+                "growing": drifts,
+            }
             if role in METER_ROLES and fault.kind in ("step", "drift"):
                 factor = _exactly(truth[f"{role}_factor"].iloc[max(last_row, 0)])
                 yield Event(kind="meter", factor=factor, **common)

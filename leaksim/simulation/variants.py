@@ -17,7 +17,8 @@ def revised(scenario: Scenario, **changes: Any) -> Scenario:
 
 def healthy(scenario: Scenario, duration_s: float | None = None) -> Scenario:
     """The same zone and seed with no leak, sensor fault or gap, for this long if given."""
-    content = _content(scenario) | {"leaks": []}
+    content = _content(scenario)
+    del content["leaks"]
     content["sensors"].pop("gaps", None)
     for sensor in content["sensors"].values():
         sensor.pop("faults", None)

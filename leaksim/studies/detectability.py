@@ -23,7 +23,7 @@ from leaksim.studies.false_alarms import healthy_runs, period_s, pooled_peaks, u
 from leaksim.studies.marking import ALARM_KINDS, first_alarm_s
 from leaksim.studies.outcomes import Detectability
 from leaksim.studies.parallel import Progress
-from leaksim.studies.trial import delay_measures, healthy_peaks
+from leaksim.studies.trial import Strategies, delay_measures, healthy_peaks
 from leaksim.studies.upgrades import Setup, setups_for
 
 _BALANCE_SIZES = (0.0025, 0.005, 0.01, 0.02, 0.05, 0.1)
@@ -58,7 +58,10 @@ def study_detectability(
     setups = setups_for(zone)
     runs = [(setup.name, run) for setup in setups for run in seeded_runs(setup.scenario, seeds)]
     history_s = _HISTORY_WEEKS * week_s
-    calibrations = [(run, {}, history_s) for run in healthy_runs(zone, history_s, seeds)]
+    baselines_only: Strategies = {}
+    calibrations = [
+        (run, baselines_only, history_s) for run in healthy_runs(zone, history_s, seeds)
+    ]
 
     batches = Batches(len(calibrations) + len(runs), workers, scheduler, progress)
     peaks = pooled_peaks(zone, batches.run(healthy_peaks, calibrations))
@@ -125,14 +128,14 @@ def _learned(run: Scenario, onset_s: float) -> tuple[State, int]:
     """The monitor's state before the leak, which every size shares, and the rows it has read."""
     simulation = simulate_scenario(run)
     rows = int(np.searchsorted(simulation.readings.time_s, run.start_s + onset_s))
-    monitor = Monitor(simulation.site)
+    monitor = Monitor(simulation.site, downstream=False)
     monitor.update(simulation.readings[:rows])
     return monitor.state(), rows
 
 
 def _first_raised_s(simulation: Simulation, leak: Event, state: State, row: int) -> float | None:
     """Carry on from `row`, in ever longer stretches, until a leak or meter event is raised."""
-    monitor, count = Monitor(simulation.site), _FIRST_STRETCH_ROWS
+    monitor, count = Monitor(simulation.site, downstream=False), _FIRST_STRETCH_ROWS
     monitor.restore(deepcopy(state))
     while row < len(simulation.readings):
         monitor.update(simulation.readings[row : row + count])

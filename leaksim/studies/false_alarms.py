@@ -11,7 +11,8 @@ import numpy as np
 from leaksim.estimators.arrays import Floats
 from leaksim.model.scenario import Scenario, load_scenario
 from leaksim.model.units import WEEK_S, YEAR_S
-from leaksim.monitoring.monitor import METERED_ALARMS_PER_YEAR, UNMETERED_ALARMS_PER_YEAR
+from leaksim.monitoring.district.watch import FALSE_ALARMS_PER_YEAR
+from leaksim.monitoring.monitor import METERED_ALARMS_PER_YEAR
 from leaksim.simulation.variants import healthy
 
 _PERIODS_A_RUN = 13
@@ -46,7 +47,7 @@ class HealthyPeaks:
 
 def usual_rate(scenario: Scenario) -> float:
     """The false alarms a year that the monitor allows itself in such a zone."""
-    return METERED_ALARMS_PER_YEAR if scenario.sensors.supply else UNMETERED_ALARMS_PER_YEAR
+    return METERED_ALARMS_PER_YEAR if scenario.sensors.supply else FALSE_ALARMS_PER_YEAR
 
 
 def pooled_peaks(scenario: Scenario, runs: list[dict[str, Floats]]) -> dict[str, HealthyPeaks]:

@@ -45,8 +45,9 @@ def oracle_score(simulation: Simulation) -> Floats:
     leak_m3 = hours * (high + (1 - high) * (pressure.low_m / pressure.high_m) ** pressure.n1)
     tiers = 1 + max(int(np.ceil(np.log2(WEEK_S / scenario.step_s / _ONSETS_A_TIER))), 0)
     score = np.zeros(len(readings))
-    onsets = np.zeros((3, tiers * _ONSETS_A_TIER))
-    _test(gained_m3, gain_variance, *_storage(simulation), leak_m3, *onsets, score)
+    unseen_m3, evidence, information = np.zeros((3, tiers * _ONSETS_A_TIER))
+    balance = (gained_m3, gain_variance, *_storage(simulation))
+    _test(*balance, leak_m3, unseen_m3, evidence, information, score)
     return score
 
 

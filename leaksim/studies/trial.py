@@ -55,8 +55,10 @@ def run_trial(
     truth = true_trajectory(simulation)
     scores = _scores(simulation, strategies) if leaks else {}
     measures, trajectories = {}, {"truth": thinned(truth)}
+    downstream = any(leak.where == "downstream" for leak in leaks)
     for name, strategy in strategies.items():
-        monitor = Monitor(simulation.site, strategy, threshold=thresholds[name][rate])
+        threshold = thresholds[name][rate]
+        monitor = Monitor(simulation.site, strategy, threshold=threshold, downstream=downstream)
         estimates = pd.DataFrame(monitor.update(simulation.readings)).filter(truth.columns)
         measures[name] = _event_measures(simulation, leaks, monitor.events())
         measures[name] |= tracking_measures(estimates, truth, run.start_s + history_s, leaks)
@@ -84,10 +86,10 @@ def delay_measures(
 
 
 def _scores(simulation: Simulation, strategies: Strategies) -> dict[str, Floats]:
-    scores = {
-        name: Monitor(simulation.site, strategy, alarms=False).update(simulation.readings)["score"]
-        for name, strategy in strategies.items()
-    }
+    scores = {}
+    for name, strategy in strategies.items():
+        monitor = Monitor(simulation.site, strategy, alarms=False, downstream=False)
+        scores[name] = monitor.update(simulation.readings)["score"]
     baselines = baselines_for(simulation.scenario)
     return scores | {name: baseline(simulation) for name, baseline in baselines.items()}
 
