@@ -164,13 +164,16 @@ def analyze(
     out: Out | None = None,
     report: bool = True,
 ) -> Result:
-    """Run the offline methods over a whole log: all of them, or the one that `method` names."""
+    """Run the offline methods over a whole log: the one named, or all beside the monitor."""
     from leaksim.analysis.analyze import analyze_readings
     from leaksim.logs.read import read_logs
+    from leaksim.monitoring.monitor import monitor_readings
 
     check_writable(out)
     logs, loaded = _listed(log), load_site(site)
-    result = _with_hashes(analyze_readings(read_logs(logs, loaded), loaded, method), site)
+    readings = read_logs(logs, loaded)
+    online = None if method else monitor_readings(readings, loaded)
+    result = _with_hashes(analyze_readings(readings, loaded, method, online), site)
     _save(result, out, report, [logs, site])
     return result
 
@@ -388,7 +391,7 @@ def _listed(given: Any) -> list[Any]:
 
 
 def _save(result: Exportable, out: Out | None, report: bool, given: object, **extras: Any) -> None:
-    if out is not None:
+    if out:
         from leaksim.reporting.save import save_result
 
         save_result(result, out, report=report, inputs=_paths_in(given), **extras)

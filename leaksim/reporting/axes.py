@@ -124,14 +124,14 @@ def fit_limits(axes: "Axes", drawn: Sequence[Floats], *, is_flow: bool) -> None:
         if not len(values):
             continue
         is_settled = np.arange(len(values)) >= len(values) // 8
-        below = above = 0.0
-        if bounds:
-            widths = bounds[1] - bounds[0]
-            is_settled |= widths < 1.2 * np.percentile(widths[is_settled], 95)
-            if (has_band := is_settled & (widths > 0)).any():
-                below, above = (np.median((bound - values)[has_band]) for bound in bounds)
-        extremes = np.percentile(values[is_settled], [0, 100] if is_flow else [0.5, 99.5])
-        points += [extremes[0] + below, extremes[1] + above, values[-1]]
+        low, high = bounds or (values, values)
+        widths = high - low
+        is_settled |= widths < 1.2 * np.percentile(widths[is_settled], 95)
+        least, most = np.percentile(values[is_settled], [0, 100] if is_flow else [0.5, 99.5])
+        if (has_band := is_settled & (widths > 0)).any():
+            least = max(least + np.median((low - values)[has_band]), low[is_settled].min())
+            most = min(most + np.median((high - values)[has_band]), high[is_settled].max())
+        points += [least, most, values[-1]]
     if points and (reach := np.ptp(points)) > 1e-9:
         axes.set_ylim(min(points) - 0.1 * reach, max(points) + 0.15 * reach)
 

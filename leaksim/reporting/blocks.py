@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Literal
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+PAGE_MM = 297
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -32,7 +34,8 @@ class Tiles:
 @dataclass(frozen=True)
 class Heading:
     text: str
-    new_page: bool = False
+    room_mm: float = 0
+    """It starts a new page unless this much of the present one is free."""
 
 
 @dataclass(frozen=True)
@@ -77,10 +80,10 @@ class Document:
     timezone: str = "UTC"
 
 
-def section(title: str, *blocks: Block, new_page: bool = False) -> list[Block]:
+def section(title: str, *blocks: Block, room_mm: float = 0) -> list[Block]:
     """The blocks that hold something under a heading, or nothing if none does."""
     filled = [block for block in blocks if not is_empty(block)]
-    return [Heading(title, new_page), *filled] if filled else []
+    return [Heading(title, room_mm), *filled] if filled else []
 
 
 def is_empty(block: Block) -> bool:

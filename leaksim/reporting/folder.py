@@ -33,7 +33,7 @@ def yaml_path(out: str | PathLike, name: str) -> Path:
 
 def check_writable(out: Out | None) -> None:
     """Refuse a useless folder before the work is done, not after."""
-    if out is None:
+    if not out:
         return
     folder = Path("reports" if out is True else out)
     nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))

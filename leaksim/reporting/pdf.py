@@ -75,8 +75,12 @@ def pdf_bytes(document: Document) -> bytes:
     with TemporaryDirectory() as fonts:
         for name in ("DejaVuSans.ttf", "DejaVuSans-Bold.ttf"):
             shutil.copyfile(_FONTS / name, Path(fonts, name))
-        data = {"report": json.dumps(content)}
-        return typst.compile(_TEMPLATE.read_bytes(), font_paths=[fonts], sys_inputs=data)
+        return typst.compile(
+            _TEMPLATE.read_bytes(),
+            font_paths=[fonts],
+            sys_inputs={"report": json.dumps(content)},
+            pdf_tags=False,  # they triple the size of a report with long tables
+        )
 
 
 def _as_data(block: Block) -> dict[str, Any]:

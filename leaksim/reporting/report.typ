@@ -62,6 +62,7 @@
 
 #let figures(it) = block(below: 1.4em, breakable: it.rows.len() > 14, {
   set text(7.6pt)
+  show regex("[0-9a-f]{64}"): set text(6.8pt, font: "DejaVu Sans Mono")
   let kinds = it.align.clusters()
   // Empty columns between the real ones share out the spare width.
   table(
@@ -80,12 +81,12 @@
   Tiles: tiles,
   Table: figures,
   Heading: it => {
-    if it.new_page { pagebreak(weak: true) }
+    context if here().position().y + it.room_mm * 1mm > page.height - 19mm { pagebreak(weak: true) }
     heading(it.text)
   },
   Bullets: it => block(below: 1.4em, list(spacing: 0.9em, ..it.sentences)),
   Plot: it => block(below: 1.4em, breakable: false, {
-    image(bytes(it.svg), format: "svg", width: 100%, alt: it.caption)
+    image(bytes(it.svg), format: "svg", width: 100%)
     caption(it.caption)
   }),
 )

@@ -11,6 +11,7 @@ from leaksim.model.units import HOUR_S
 from leaksim.reporting import axes as marks
 from leaksim.reporting.axes import Timeline
 from leaksim.reporting.blocks import (
+    PAGE_MM,
     Block,
     Bullets,
     Document,
@@ -54,7 +55,7 @@ def comparison_document(comparison: Comparison) -> Document:
     summary: list[Block] = []
     for index, scenario in enumerate(scenarios):
         if len(scenarios) > 1:
-            summary.append(Heading(scenario.name, new_page=index > 0))
+            summary.append(Heading(scenario.name, PAGE_MM if index else 0))
         summary += _scenario_summary(comparison, scenario)
 
     def details() -> list[Block]:
@@ -174,9 +175,7 @@ def _traces(comparison: Comparison, scenario: Scenario) -> list[Block]:
             drawn.append(timeline.line(axes, truth[["time_s", name]], name, unit, **dashed))
         marks.fit_limits(axes, drawn, is_flow=title == "losses")
         timeline.frame(axes, ticks=5)
-        marks.name_panel(
-            axes, f"{marks.key_label(strategy, 18)}: {title}", unit.label or "true ÷ read"
-        )
+        marks.name_panel(axes, f"{marks.key_label(strategy, 18)}: {title}", unit.label or "ratio")
 
     blocks, names = [], list(runs)
     caption = "The first seed. Dashed lines are the truth. Each panel has its own scale."

@@ -5,7 +5,17 @@ from typing import TYPE_CHECKING
 
 from leaksim.reporting import axes as marks
 from leaksim.reporting.axes import Timeline
-from leaksim.reporting.blocks import Block, Document, Plot, Table, Tile, Tiles, Verdict, section
+from leaksim.reporting.blocks import (
+    PAGE_MM,
+    Block,
+    Document,
+    Plot,
+    Table,
+    Tile,
+    Tiles,
+    Verdict,
+    section,
+)
 from leaksim.reporting.display import Display, count
 from leaksim.reporting.zone.estimates import estimates_table
 from leaksim.reporting.zone.event_words import events_table, label, standing, still_open
@@ -44,7 +54,7 @@ def fleet_document(fleet: FleetResult) -> Document:
         everyone = read if len(read) > _ZONES_ON_PAGE_ONE else []
         return [
             *(block for zone in attention for block in _zone_page(zone)),
-            *section("All zones", _ranking(everyone, display, len(read)), new_page=True),
+            *section("All zones", _ranking(everyone, display, len(read)), room_mm=PAGE_MM),
         ]
 
     subtitle = f"{count(len(fleet.zones), 'zone')}, ranked by water being lost · {made_by()}"
@@ -123,5 +133,5 @@ def _zone_page(zone: Zone) -> list[Block]:
         Plot(panels, "The band is the 95% interval.", 60 / max(len(panels), 1)),
         estimates_table(zone.estimates, display, f"At {display.time(zone.end_s)}"),
         events_table(zone.events, display, _EVENTS_A_ZONE),
-        new_page=True,
+        room_mm=PAGE_MM,
     )

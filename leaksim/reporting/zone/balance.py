@@ -10,6 +10,7 @@ from leaksim.model.units import DAY_S, HOUR_S, WEEK_S
 from leaksim.reporting.blocks import Table
 from leaksim.reporting.display import Display, percent
 
+_CALIBRATED_ROLES = {"inflow_factor": "inflow", "supply_factor": "supply", "meter_ratio": "supply"}
 _MOST_MEANS = 120
 _LEAST_ROWS_A_MEAN = 6
 # No width lies between 3 h and a day, where means would swing with the pump's cycle.
@@ -30,10 +31,10 @@ def mean_width_s(time_s: Floats, span_s: float) -> float:
 def measured_loss(result: Result, width_s: float) -> pd.DataFrame:
     """`time_s` and `flow_m3h`: means of the imbalance, under the meter factors of their time."""
     intervals = _intervals(result, for_totals=False)
-    for role in METER_ROLES:
-        known = result.trajectory.filter(["time_s", f"{role}_factor"]).dropna().to_numpy().T
-        if len(known) == 2 and known.size:
-            intervals[role] *= np.interp(intervals["time_s"], *known)
+    for name, role in _CALIBRATED_ROLES.items():
+        known = result.trajectory.filter(["time_s", name]).dropna()
+        if name in known and len(known):
+            intervals[role] *= np.interp(intervals["time_s"], known["time_s"], known[name])
     groups = intervals.groupby((intervals["time_s"] // width_s).to_numpy())
     sums = groups.sum()
     flow_m3h = _imbalance_m3(sums) / sums["step_s"] * HOUR_S

@@ -11,7 +11,7 @@ ESTIMATE_NAMES = {
     "loss_low_m3h": "Loss at low pressure",
     "inflow_factor": "Inflow meter factor",
     "supply_factor": "Supply meter factor",
-    "meter_ratio": "Ratio of the meters' factors",
+    "meter_ratio": "Supply factor ÷ inflow factor",
 }
 
 

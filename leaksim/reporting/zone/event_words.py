@@ -9,15 +9,6 @@ from leaksim.reporting.display import MISSING, RATIO, Display, count, duration, 
 
 MAX_LISTED = 40
 
-_FAULTS = {
-    "frozen": "frozen",
-    "spiking": "spiking",
-    "silent": "silent",
-    "gap": "missing",
-    "jump": "jumped",
-    None: "faulty",
-}
-
 
 def standing(events: Sequence[Event], *kinds: str) -> list[Event]:
     """The events of these kinds that later data did not withdraw."""
@@ -41,9 +32,10 @@ def label(event: Event) -> str:
         return f"{_meter(event).capitalize()} {'drifting' if event.growing else 'changed'}"
     if event.kind == "overflow":
         return "Tank overflow"
-    if event.column is None:
-        return "Gap in the log" if event.fault == "gap" else f"Sensors {_FAULTS[event.fault]}"
-    return f"{event.column} {_FAULTS[event.fault]}"
+    if event.fault == "gap":
+        return f"Gap in {event.column or 'the log'}"
+    fault = "jumped" if event.fault == "jump" else event.fault or "faulty"
+    return f"{event.column or 'Sensors'} {fault}"
 
 
 def size(event: Event, display: Display) -> str:

@@ -15,7 +15,7 @@ from leaksim.reporting.display import Display, count, duration, percent
 from leaksim.reporting.zone import balance
 from leaksim.reporting.zone.estimates import estimates_table
 from leaksim.reporting.zone.event_words import events_table, leak_flow_m3h, standing, still_open
-from leaksim.reporting.zone.plots import ZonePlots
+from leaksim.reporting.zone.plots import Panel, ZonePlots
 from leaksim.reporting.zone.verdict import verdict
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def blocks(result: Result, plots: ZonePlots) -> list[Block]:
         *section(
             "What really happened", events_table(true_events, display, MAX_EVENTS, "result.json")
         ),
-        *section("Estimates", estimates),
+        *(section("Estimates", estimates) if _can_tell(result) else []),
     ]
 
 
@@ -86,7 +86,7 @@ def _tiles(result: Result, display: Display) -> list[Tile]:
         lost_m3 = sum(event.volume_m3 or 0 for event in leaks)
         cost = display.money(sum(event.cost or 0 for event in leaks)) if result.site.price else ""
         tiles.append(Tile("Lost to new leaks", display.volume(lost_m3), cost))
-    if result.smallest_daily_leak_m3h is not None:
+    if _can_tell(result) and result.smallest_daily_leak_m3h is not None:
         smallest = replace(display.flow, digits=2)(result.smallest_daily_leak_m3h)
         half_s = np.ptp(result.readings.time_s) / 2
         within = "a day" if half_s >= DAY_S else duration(half_s)
@@ -112,6 +112,8 @@ def close_up(plots: ZonePlots) -> Timeline | None:
     found = standing(plots.events, "leak", "meter")
     if not (events := still_open(found) or found):
         return None
+    if sum((e.ended_s or whole.end_s) - e.onset_s for e in events) < whole.span_s / 100:
+        events = [max(events, key=lambda event: event.onset_s)]
     start_s = min(event.onset_s for event in events)
     end_s = max(event.ended_s or whole.end_s for event in events)
     margin_s = max(2 * (end_s - start_s), DAY_S)
@@ -125,12 +127,14 @@ def close_up(plots: ZonePlots) -> Timeline | None:
 
 def _plot(result: Result, plots: ZonePlots) -> Plot:
     names = plots.telling_names()
-    if not names:
-        return Plot([plots.signal(result.readings, "inflow")], "", 60)
+    if not names or not (_can_tell(result) or changes(result)):
+        roles = [role for role in ("inflow", "supply") if result.readings.of(role)]
+        signals = [plots.signal(result.readings, role) for role in roles]
+        return Plot(signals, "Readings as the site file gives them.", 60 / len(roles))
     caption = "The band is the 95% interval."
     if timeline := close_up(plots):
         plots = replace(plots, timeline=timeline)
-        caption = f"Only the time around the event is shown. {caption}"
+        caption = f"Only the time around the latest event is shown. {caption}"
     width_s = balance.mean_width_s(result.readings.time_s, plots.timeline.span_s)
 
     def draw(name: str, axes: "Axes") -> None:
@@ -142,4 +146,7 @@ def _plot(result: Result, plots: ZonePlots) -> Plot:
             " Each dot is water in, less water out and stored, after calibration, as a mean over "
             f"{duration(width_s)}."
         )
-    return Plot([partial(draw, name) for name in names], caption, 62 if len(names) == 1 else 30)
+    panels: list[Panel] = [partial(draw, name) for name in names]
+    if names == ["new_leak_m3h"] and timeline and plots.known("expected_outflow_m3h"):
+        panels.insert(0, plots.draw_consumption)
+    return Plot(panels, caption, 62 if len(panels) == 1 else 30)

@@ -10,8 +10,9 @@ from leaksim.analysis.findings import Findings, LassoPath, MethodFit, OutlierMap
 from leaksim.model.events import Note
 from leaksim.reporting import axes as marks
 from leaksim.reporting.blocks import Block, Bullets, Plot, Table, section
-from leaksim.reporting.display import Display, Unit, count, duration, percent
+from leaksim.reporting.display import Display, Unit, count, decimals_for, duration, number, percent
 from leaksim.reporting.zone.estimates import ESTIMATE_NAMES, unit_of
+from leaksim.reporting.zone.event_words import events_table, standing
 from leaksim.reporting.zone.plots import ZonePlots
 
 if TYPE_CHECKING:
@@ -39,14 +40,17 @@ _METHOD_NAMES = {
 
 def pages(findings: Findings, notes: Sequence[Note], plots: ZonePlots) -> list[Block]:
     display = plots.timeline.display
+    is_on_page_one = findings.events == list(plots.events)
+    changes = [] if is_on_page_one else standing(findings.events, "leak", "meter")
     return [
         *section(
             "The methods side by side",
             Bullets([note.text for note in notes if note.topic == "disagreement"]),
             _methods_plot(findings.methods, plots),
             _methods_table(findings.methods, plots),
-            new_page=True,
+            room_mm=140,
         ),
+        *section("Changes, with hindsight", events_table(changes, display, file="result.json")),
         *section("Water balance by month", _months(findings, display)),
         *section("Outliers and changes", _diagnostics(findings, display)),
         *section("Periods left out of the fit", _trimmed(findings, display)),
@@ -102,13 +106,14 @@ def _methods_table(methods: list[MethodFit], plots: ZonePlots) -> Table:
 
 def _months(findings: Findings, display: Display) -> Table:
     volume, months = display.volume, findings.months
+    decimals = decimals_for(max((m.metered_input_m3 for m in months), default=0) / volume.size)
     columns = {
         "Month": [month.month for month in months],
         "Covered": [percent(month.coverage) for month in months],
         "Input": [volume.stacked(month.input_m3) for month in months],
         "Supply": [volume.stacked(month.supply_m3) for month in months],
         "Export": [volume.number(month.export_m3) for month in months],
-        "Stored": [volume.number(month.storage_change_m3) for month in months],
+        "Stored": [number(month.storage_change_m3 / volume.size, decimals) for month in months],
         "Real loss": [volume.stacked(month.real_loss_m3) for month in months],
         "Meter error": [volume.stacked(month.meter_error_m3) for month in months],
     }

@@ -64,8 +64,8 @@ class ZonePlots:
     def draw_consumption(self, axes: "Axes") -> None:
         """Daily means, or the hours themselves where the log is short enough to show them."""
         flow, timeline = self.timeline.display.flow, self.timeline
-        table = self.trajectory[["time_s", "outflow_m3h", "expected_outflow_m3h"]]
-        if timeline.span_s > 3 * WEEK_S:
+        table = timeline.within(self.trajectory[["time_s", "outflow_m3h", "expected_outflow_m3h"]])
+        if by_day := timeline.span_s > 3 * WEEK_S:
             rows = timeline.thin(table, "count", DAY_S).drop(columns="time_s").to_numpy()
             table = timeline.thin(table, "mean", DAY_S)
             table.iloc[:, 1:] = table.iloc[:, 1:].where(rows > 0.9 * np.nanmedian(rows[:, 0]))
@@ -75,8 +75,7 @@ class ZonePlots:
         marks.ignore_wild_values(axes, table.iloc[:, 1:].to_numpy() / flow.size)
         self._mark_events(axes, self._events_behind("new_leak_m3h"))
         timeline.frame(axes)
-        by = "day" if timeline.span_s > 3 * WEEK_S else "hour"
-        marks.name_panel(axes, f"Consumption by {by}", flow.label)
+        marks.name_panel(axes, f"Consumption by {'day' if by_day else 'hour'}", flow.label)
 
     def _draw_estimate(self, name: str, evidence: pd.DataFrame | None, axes: "Axes") -> None:
         unit, line = unit_of(name, self.timeline.display), self.timeline.line
@@ -92,7 +91,7 @@ class ZonePlots:
         marks.fit_limits(axes, drawn, is_flow=unit is not RATIO)
         self._mark_events(axes, self._events_behind(name))
         self.timeline.frame(axes)
-        marks.name_panel(axes, ESTIMATE_NAMES[name], unit.label or "true ÷ read")
+        marks.name_panel(axes, ESTIMATE_NAMES[name], unit.label or "ratio")
 
     def _events_behind(self, name: str) -> list[Event]:
         if not name.endswith("_m3h"):
@@ -148,7 +147,8 @@ class ZonePlots:
                 label=marks.key_label(sensor.column, 18) if is_keyed else None,
             )
         marks.ignore_wild_values(axes, np.concatenate([s.values for s in sensors]) / unit.size)
-        if faults := [e for e in standing(self.events, "sensor") if e.channel in (role, None)]:
+        faults = [event for event in standing(self.events, "sensor") if event.channel == role]
+        if faults := [event for event in faults if event.fault != "gap"]:
             self._shade(axes, faults, marks.ORANGE, "Fault")
         self.timeline.frame(axes)
         name = f" ({marks.key_label(sensors[0].column, 50)})" if len(sensors) == 1 else ""

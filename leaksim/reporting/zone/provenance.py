@@ -23,7 +23,7 @@ def pages(result: Result) -> list[Block]:
             _coverage(result),
             _rows(result),
             Bullets(origin.remarks),
-            new_page=True,
+            room_mm=150,
         ),
         *section("Assumptions", Bullets([*_site_assumptions(result.site), *assumptions])),
         *section("Inputs", _inputs(result)),
@@ -79,8 +79,6 @@ def _site_assumptions(site: Site) -> list[str]:
         sentences.append("Meters of one role are added up, and share one factor.")
     if not site.channels.supply:
         sentences.append("Consumption is not metered, so a new, steady user looks like a leak.")
-    if site.false_alarms_per_year:
-        sentences.append(f"Alarms are set for {site.false_alarms_per_year:g} false ones a year.")
     if site.price:
         sentences.append(f"Lost water is priced at {site.price.per_m3:g} {site.price.currency}/m³.")
     if site.calendar:

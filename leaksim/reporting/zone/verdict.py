@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from leaksim.model.events import Event, Note
 from leaksim.reporting.blocks import Verdict
-from leaksim.reporting.display import Display, count
+from leaksim.reporting.display import Display, count, duration
 from leaksim.reporting.zone import event_words
 from leaksim.reporting.zone.event_words import leak_flow_m3h, standing, still_open
 
@@ -69,7 +69,11 @@ def _faults(events: Sequence[Event], display: Display) -> list[str]:
         spilt = f", spilling {display.volume(spilt_m3)}" if spilt_m3 else ""
         times = {1: "once", 2: "twice"}.get(len(overflows), f"{len(overflows):,} times")
         sentences.append(f"The tank overflowed {times}{spilt}.")
-    if faults := standing(events, "sensor"):
+    sensors = standing(events, "sensor")
+    if gaps := [event for event in sensors if event.fault == "gap"]:
+        missing_s = sum(gap.ended_s - gap.onset_s for gap in gaps if gap.ended_s)
+        sentences.append(f"The log has {count(len(gaps), 'gap')}, {duration(missing_s)} in all.")
+    if faults := [event for event in sensors if event.fault != "gap"]:
         sentence = f"Readings were set aside during {count(len(faults), 'sensor fault')}."
         if uncleared := [event_words.label(event) for event in still_open(faults)]:
             sentence += f" Not yet cleared: {'; '.join(uncleared[:_MAX_TOLD])}."

@@ -65,5 +65,5 @@ def test_a_silent_meter_does_not_pose_as_lost_water(make_result):
 def test_page_one_closes_in_on_a_leak_too_recent_to_see_in_the_whole_log(make_result, pdf_pages):
     first, *rest = pdf_pages(make_result(rows=8760, step_s=3600, events=[leak(363)]))
     assert "27 Dec" in first  # a tick that an axis of months would not have
-    assert "Only the time around the event" in first
+    assert "Only the time around the latest event" in first
     assert "Water lost" in " ".join(rest)
