@@ -1,5 +1,7 @@
 """Fitted changes that are more likely the work of a few bad readings than real."""
 
+from itertools import product
+
 import numpy as np
 
 from leaksim.analysis.ledger import HIGH
@@ -10,6 +12,7 @@ from leaksim.model.units import DAY_S, HOUR_S
 _FEWEST_ROWS = 7
 _END_SHARE = 0.05
 _MARGIN = 1.5
+_BEYOND_DOUBT = 150.0
 _MOST_GAIN_SHARE = 0.1
 """No meter error makes more than this share of the flow appear from nowhere."""
 
@@ -23,7 +26,8 @@ def pulses(fit: Fit) -> list[list[Change]]:
             effects_m3h = np.array([fit.effect_m3h(change) for change in run])
             brief = stamps_s[run[-1].end - 1] - stamps_s[run[0].start - 1] < DAY_S
             undone = abs(effects_m3h.sum()) < 0.3 * np.abs(effects_m3h).max()
-            if brief and undone and not any(change.planned for change in run):
+            alike = all(one.target == run[0].target and not one.planned for one in run)
+            if brief and undone and alike:
                 found.append(run)
                 first += len(run) - 1
                 break
@@ -40,9 +44,25 @@ def find_glitches(fit: Fit) -> list[list[Change]]:
         lasts_h = hours[slice(*_nearer_end(fit, change))].sum()
         near = lasts_h < min(_END_SHARE * hours.sum(), DAY_S / HOUR_S)
         free = not change.planned and not any(change in pulse for pulse in brief)
-        if near and free and not _stands_out(fit, abs(fit.effect_m3h(change)) * lasts_h, lasts_h):
+        if near and free and not _is_clear(fit, change, lasts_h):
             glitches.append([change])
     return glitches
+
+
+def accomplices(fit: Fit) -> list[Change]:
+    """Meter shifts that come with a change in loss and offset it.
+
+    Together they draw a loss that runs at certain hours, which is likelier than the coincidence.
+    """
+    stamps_s = fit.regression.design.ledger.time_s
+    return [
+        meter
+        for meter, loss in product(fit.changes, repeat=2)
+        if loss.target == "loss" != meter.target
+        and not meter.planned
+        and abs(stamps_s[meter.start - 1] - stamps_s[loss.start - 1]) < DAY_S
+        and fit.effect_m3h(meter) * fit.effect_m3h(loss) < 0
+    ]
 
 
 def glitch_volumes_m3(fit: Fit, glitches: list[list[Change]]) -> Floats:
@@ -62,6 +82,12 @@ def _nearer_end(fit: Fit, change: Change) -> tuple[int, int]:
     """The rows from the change to the nearer end of the log."""
     rows = len(fit.regression.design.ledger)
     return (1, change.end) if change.end < rows - change.start else (change.start, rows)
+
+
+def _is_clear(fit: Fit, change: Change, hours: float) -> bool:
+    """A meter's shift needs more evidence than a leak, since it shows only as the flows vary."""
+    evident = change.target == "loss" or fit.significance(change) > _BEYOND_DOUBT
+    return evident and _stands_out(fit, abs(fit.effect_m3h(change)) * hours, hours)
 
 
 def _is_burst(fit: Fit, pulse: list[Change]) -> bool:

@@ -13,8 +13,8 @@ from leaksim.estimators.arrays import Flags, Floats, Integers
 
 Target = Literal["loss", "inflow", "supply"]
 
-STEP_PENALTY = 25.0
-"""The fall in χ² that earns a step its place: five standard deviations."""
+STEP_PENALTY = 20.0
+"""The fall in χ² that earns a step its place: four and a half standard deviations."""
 RAMP_PENALTY = 22.0
 """What a ramp must gain beyond that."""
 _METER_PENALTY = 2.0

@@ -15,6 +15,7 @@ from leaksim.model.units import HOUR_S
 
 _SIGNS = {"inflow": 1.0, "supply": -1.0, "export": -1.0}
 _LONGEST_MEND = 3
+_IDLE_SHARE, _SELDOM = 0.02, 0.2
 _LOSS_ROWS, _ROUGH_ROWS = 12, 32
 _STEP_SDS = 6.0
 _EVIDENCE_SDS = 3.0
@@ -75,8 +76,8 @@ class _Screen:
         self.meters = [i for i, one in enumerate(readings.series) if one.role in METER_ROLES]
         self.levels = [i for i, one in enumerate(readings.series) if one.role == "level"]
         self.series = list(readings.series)
-        self.spikes, self.gross, self.frozen = (
-            [np.zeros(len(readings), bool) for _ in readings.series] for _ in range(3)
+        self.spikes, self.gross, self.frozen, self.distrusted = (
+            [np.zeros(len(readings), bool) for _ in readings.series] for _ in range(4)
         )
         self.overflow = np.zeros(len(readings), bool)
         self.found: dict[int, Spikes] = {}
@@ -140,7 +141,8 @@ class _Screen:
 
     def _mend_flow(self, index: int) -> None:
         """Bridge spikes and short holes by their neighbours, and note the doubt that this adds."""
-        raw, found, frozen = self.raw.series[index], self.found[index], self.frozen[index]
+        raw, found = self.raw.series[index], self.found[index]
+        frozen = self.frozen[index] | self.distrusted[index]
         bad = self.spikes[index] | np.isnan(raw.values)
         holes = spans(bad)
         short = covered(holes[np.diff(holes)[:, 0] <= _LONGEST_MEND], len(bad))
@@ -211,9 +213,7 @@ class _Screen:
         )
         slack_m3 = 0.25 * np.maximum(np.abs(inflow_m3), np.abs(supply_m3))
         for index, cell_m3 in zip(self.levels, cells_m3, strict=True):
-            digit_m3 = max(4 * self.noise_m3, resolution(cell_m3) * _is_rounded(cell_m3)) * len(
-                tanks
-            )
+            digit_m3 = resolution(cell_m3) * _is_rounded(cell_m3) * len(tanks)
             frozen = stalls.frozen_level(cell_m3, net_m3, slack_m3, digit_m3)
             self.frozen[index] = frozen & ~self.overflow
             self._blank(index, self.frozen[index])
@@ -225,24 +225,28 @@ class _Screen:
     def _find_stuck_meters(self) -> None:
         """A zero is a natural reading, so only the balance can show that it is false."""
         cumulative_m3 = running_median(self._cumulative_m3(), 2)
-        usual_loss_m3 = max(float(np.median(np.diff(cumulative_m3[::_LOSS_ROWS]))) / _LOSS_ROWS, 0)
+        loss_m3 = max(float(np.median(np.diff(cumulative_m3[::_LOSS_ROWS]))) / _LOSS_ROWS, 0)
         for index in self.meters:
             one = self.series[index]
-            flowing = np.abs(one.volume_m3[np.abs(one.volume_m3) > 0])
-            if len(flowing) == 0 or not np.any(one.values == 0):
+            size_m3h = np.abs(one.values)
+            idle = size_m3h < _IDLE_SHARE * np.nan_to_num(size_m3h).mean()
+            flowing_m3 = (size_m3h * self.hours)[~idle & np.isfinite(size_m3h)]
+            if not idle.any():
                 continue
-            usual_m3 = float(np.median(flowing))
+            usual_m3 = float(np.median(flowing_m3))
             excused_m3 = 0.15 * usual_m3
             if one.role != "inflow":
                 # Losses go on while an outlet is truly idle.
-                excused_m3 = 0.25 * np.quantile(flowing, 0.05) + usual_loss_m3
-            unmetered_m3 = -_SIGNS[one.role] * cumulative_m3 - excused_m3 * np.arange(len(self.raw))
+                excused_m3 = 0.25 * np.quantile(flowing_m3, 0.05) + loss_m3
+            unmetered_m3 = -_SIGNS[one.role] * cumulative_m3 - excused_m3 * np.arange(len(idle))
             stuck = stalls.stuck_at_zero(
-                one.values, unmetered_m3, self.noise_m3 * self.roughness, usual_m3
+                idle, unmetered_m3, self.noise_m3 * self.roughness, usual_m3
             )
-            if stuck.any():
-                self.frozen[index] = self.frozen[index] | stuck
-                self._mend_flow(index)
+            self.frozen[index] = self.frozen[index] | stuck
+            if one.role == "supply" and idle.mean() < _SELDOM:
+                # Customers seldom stop, and a meter that fails at night hides among the losses.
+                self.distrusted[index] = idle
+            self._mend_flow(index)
 
     def _inflow_noise_m6(self) -> Floats:
         meters = (index for index in self.meters if self.series[index].role == "inflow")

@@ -6,7 +6,7 @@ import numpy as np
 
 from leaksim.analysis.blocks import Blocks
 from leaksim.analysis.findings import LassoPath
-from leaksim.analysis.glitches import find_glitches, glitch_volumes_m3, pulses
+from leaksim.analysis.glitches import accomplices, find_glitches, glitch_volumes_m3, pulses
 from leaksim.analysis.impulses import find_impulses
 from leaksim.analysis.lasso import lasso_changes
 from leaksim.analysis.ledger import INFLOW, SUPPLY, Ledger
@@ -72,6 +72,8 @@ def segment(ledger: Ledger, screened: Screened, site: Site) -> Segmentation:
         real = sorted(set(fit.changes).difference(*glitches))
         noise.free_rows(design, glitch_volumes_m3(fit, glitches))
         fit = prune(noise.calibrated(design, real).fit(real))
+    if dropped := accomplices(fit):
+        fit = prune(fit.revised(drop=dropped))
     return Segmentation(centre_steps(fit), path, steady, noise.errors_m3 > 0)
 
 

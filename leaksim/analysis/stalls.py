@@ -36,12 +36,13 @@ def frozen_level(stored_m3: Floats, net_m3: Floats, slack_m3: Floats, digit_m3: 
     """Runs of one level that chance cannot explain, or in which the meters say it must move.
 
     `slack_m3` is how much of each row's net inflow a loss or a meter error could account for.
+    `digit_m3` is the volume of the last digit, if the level is visibly rounded.
     """
     runs, counts = _repeats(stored_m3)
     moved_m3, excused_m3 = (_within(runs, volume_m3) for volume_m3 in (np.abs(net_m3), slack_m3))
     contradicted = (counts > 3) & (moved_m3 > excused_m3 + 5 * digit_m3)
     return covered(
-        runs[contradicted | _improbable(counts) & (moved_m3 > 3 * digit_m3)], len(net_m3)
+        runs[contradicted | _improbable(counts) & (moved_m3 >= 3 * digit_m3)], len(net_m3)
     )
 
 
@@ -50,15 +51,13 @@ def _within(runs: Integers, volume_m3: Floats) -> Floats:
     return np.diff(np.cumsum(volume_m3)[runs - [0, 1]])[:, 0]
 
 
-def stuck_at_zero(
-    flow_m3h: Floats, unmetered_m3: Floats, noise_m3: Floats, usual_m3: float
-) -> Flags:
+def stuck_at_zero(idle: Flags, unmetered_m3: Floats, noise_m3: Floats, usual_m3: float) -> Flags:
     """Zero readings during which the cumulative `unmetered_m3` rises as a flow would raise it.
 
     `usual_m3` is what the meter passes in a row. A much faster rise is a jump in the level.
     """
-    stuck = np.zeros(len(flow_m3h), bool)
-    runs = spans(flow_m3h == 0)
+    stuck = np.zeros(len(idle), bool)
+    runs = spans(idle)
     for start, stop in runs[np.diff(runs)[:, 0] > 2]:
         limit_m3 = 8 * noise_m3[start:stop].mean() + usual_m3 / 2
         risen_m3 = unmetered_m3[start:stop] - np.minimum.accumulate(unmetered_m3[start:stop])
