@@ -48,6 +48,16 @@ def main():
             case = f"{row_count:,} × {column_count:,}, correlation {correlation}"
             peer = linear_model.Lasso(0.02, precompute=row_count > column_count)
             race(f"Lasso, {case}", Lasso(0.02), peer, X, y, target=1, repeats=5)
+            peer.set_params(copy_X=False)  # its fastest: columns in order, and overwritten
+            race(
+                f"Lasso in place, {case}",
+                Lasso(0.02),
+                peer,
+                np.asfortranarray(X),
+                y.copy(),
+                target=1,
+                repeats=5,
+            )
             peer = linear_model.LassoCV(cv=5)
             race(f"LassoCV, {case}", LassoCV(cv=5), peer, X, y, target=3, repeats=1)
 

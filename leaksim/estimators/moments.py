@@ -52,22 +52,24 @@ def moments_of(
 ) -> Moments:
     """Sum up `features(rows)` and the response block by block, never holding a copy of them."""
     # Sums are taken about a point among the data, so that a large mean costs no digits.
-    sample = np.arange(len(rows)) if weights is None else np.flatnonzero(weights)
-    sample = sample[:: -(-len(sample) // 15)]
+    present = range(len(rows)) if weights is None else np.flatnonzero(weights)
+    sample = np.array(present[:: -(-len(present) // 15)])
     sampled = np.sort(np.column_stack([features(rows[sample]), response[sample]]), axis=0)
     origin = sampled[len(sample) // 2].copy()
     if (np.abs(origin) <= 10 * (sampled[-1] - sampled[0]))[:-1].all():
         origin[:-1] = 0.0  # zero is such a point, which saves a subtraction
-    products = np.zeros((len(origin) + 1,) * 2)
-    for part in blocks_of(len(rows)):
-        block = features(rows[part]) - origin[:-1] if origin[:-1].any() else features(rows[part])
-        border = np.array([response[part] - origin[-1], np.ones(len(block))])
+    is_shifted = origin[:-1].any()
+    root = np.ones(len(rows)) if weights is None else np.sqrt(weights)
+    level = (response - origin[-1]) * root
+    products = np.zeros((len(origin) + 1,) * 2)  # of [X y 1]
+    for part in blocks_of(len(rows), 2048):
+        block = features(rows[part]) - origin[:-1] if is_shifted else features(rows[part])
         if weights is not None:
-            root = np.sqrt(weights[part])
-            block, border = block * root[:, None], border * root
+            block = block * root[part, None]
         products[:-2, :-2] += block.T @ block
-        products[-2:, :-2] += border @ block
-        products[-2:, -2:] += border @ border.T
+        products[-2, :-2] += level[part] @ block
+        products[-1, :-2] += root[part] @ block
+    products[-2:, -2:] = [[level @ level, level @ root], [level @ root, root @ root]]
     products[:-2, -2:] = products[-2:, :-2].T
     weight, sums = products[-1, -1], products[-1, :-1]
     scatter = products[:-1, :-1] - np.outer(sums, sums) / weight
