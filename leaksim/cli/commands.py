@@ -89,7 +89,8 @@ def simulate(
 ) -> None:
     """Write a scenario's log, truth and site file.
 
-    These are sensors.csv, truth.csv and the site.yaml that reads the log.
+    These are sensors.csv, truth.csv and the site.yaml that reads the log. During --play,
+    watch with: leaksim monitor --site DIR/site.yaml --follow
     """
     with screen.compilation_notice(), screen.progress("Playing") as progress:
         result = leaksim.simulate(
@@ -142,7 +143,7 @@ def monitor(
     logs: Annotated[
         list[Path] | None,
         Argument(
-            metavar="[LOG]...",
+            metavar="LOG",
             help="CSV, Excel or Parquet files, joined on time. With --follow, also folders.",
         ),
     ] = None,
@@ -209,7 +210,7 @@ def analyze(
 def compare(
     scenarios: Annotated[
         list[str],
-        Argument(metavar="SCENARIO...", help="YAML files, or names from 'leaksim scenarios'."),
+        Argument(metavar="SCENARIO", help="YAML files, or names from 'leaksim scenarios'."),
     ],
     strategy: Annotated[
         list[str] | None,
@@ -311,7 +312,7 @@ def fleet(
 @app.command()
 def scenarios(
     name: Annotated[
-        str | None, Argument(metavar="[NAME]", help="Copy this one to NAME.yaml, to edit.")
+        str | None, Argument(metavar="NAME", help="Copy this one to NAME.yaml, to edit.")
     ] = None,
     out: Annotated[
         Path | None, Option(metavar="PATH", help="A new YAML file, or a folder, for the copy.")

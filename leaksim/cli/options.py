@@ -15,7 +15,7 @@ Scenario = Annotated[
 ]
 Logs = Annotated[
     list[Path],
-    Argument(metavar="LOG...", help="CSV, Excel or Parquet files. Several are joined on time."),
+    Argument(metavar="LOG", help="CSV, Excel or Parquet files. Several are joined on time."),
 ]
 Site = Annotated[Path, Option(metavar="FILE", help="The site file; 'leaksim init' drafts one.")]
 Strategy = Annotated[str, Option(metavar="NAME", help=f"The forgetting strategy: {STRATEGIES}.")]

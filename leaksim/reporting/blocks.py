@@ -9,6 +9,8 @@ if TYPE_CHECKING:
 
 PAGE_MM = 297
 
+Panel = Callable[["Axes"], None]
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -56,7 +58,7 @@ class Table:
 class Plot:
     """Panels in a grid. They are drawn only if a PDF is made."""
 
-    panels: Sequence[Callable[["Axes"], None]]
+    panels: Sequence[Panel]
     caption: str
     panel_height_mm: float = 40
     columns: int = 1

@@ -76,8 +76,8 @@ def pdf_bytes(document: Document) -> bytes:
         for name in ("DejaVuSans.ttf", "DejaVuSans-Bold.ttf"):
             shutil.copyfile(_FONTS / name, Path(fonts, name))
         return typst.compile(
-            _TEMPLATE.read_bytes(),
-            font_paths=[fonts],
+            _TEMPLATE,
+            font_paths=[Path(fonts)],
             sys_inputs={"report": json.dumps(content)},
             pdf_tags=False,  # they triple the size of a report with long tables
         )

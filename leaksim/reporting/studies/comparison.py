@@ -9,7 +9,6 @@ from leaksim.model.events import Estimate
 from leaksim.model.scenario import Scenario
 from leaksim.model.units import HOUR_S
 from leaksim.reporting import axes as marks
-from leaksim.reporting.axes import Timeline
 from leaksim.reporting.blocks import (
     PAGE_MM,
     Block,
@@ -31,6 +30,7 @@ from leaksim.reporting.display import (
     percent,
 )
 from leaksim.reporting.studies.delays import display_of, draw_delays
+from leaksim.reporting.timeline import Timeline
 from leaksim.reporting.zone.estimates import unit_of
 from leaksim.reporting.zone.provenance import made_by
 from leaksim.studies.outcomes import MEASURES, Comparison

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from leaksim.reporting import axes as marks
-from leaksim.reporting.axes import Timeline
 from leaksim.reporting.blocks import (
     PAGE_MM,
     Block,
@@ -17,6 +16,7 @@ from leaksim.reporting.blocks import (
     section,
 )
 from leaksim.reporting.display import Display, count
+from leaksim.reporting.timeline import Timeline
 from leaksim.reporting.zone.estimates import estimates_table
 from leaksim.reporting.zone.event_words import events_table, label, standing, still_open
 from leaksim.reporting.zone.plots import ZonePlots

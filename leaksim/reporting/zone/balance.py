@@ -47,7 +47,9 @@ def volumes_table(result: Result, display: Display) -> Table:
     if not len(intervals):
         return Table((), (), "")
     totals_m3, shared = result.readings.total_volumes_m3(result.site.tanks), intervals.sum()
-    names = {role: role.capitalize() for role in METER_ROLES if getattr(channels, role)}
+    names: dict[str, str] = {
+        role: role.capitalize() for role in METER_ROLES if getattr(channels, role)
+    }
     if channels.level:
         names["storage_change"] = "Change in storage"
     rest = "Unaccounted for: loss and meter error" if channels.supply else "Consumption and loss"
@@ -59,8 +61,8 @@ def volumes_table(result: Result, display: Display) -> Table:
     ]
     covered = shared["step_s"] / np.ptp(result.readings.time_s)
     if covered > 0.9995:
-        rows = [(name, *cells) for name, _, *cells in rows]
-        return Table(("Before calibration", "Volume", "Mean flow"), rows, "lrr")
+        brief = [(name, volume, flow) for name, _, volume, flow in rows]
+        return Table(("Before calibration", "Volume", "Mean flow"), brief, "lrr")
     header = ("Before calibration", "Whole log", "While all were read", "Mean flow")
     return Table(header, rows, "lrrr", f"All sensors were read {percent(covered)} of the time.")
 

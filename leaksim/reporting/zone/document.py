@@ -7,9 +7,9 @@ from typing import Any
 from leaksim.model.channels import ROLES
 from leaksim.model.results import Result
 from leaksim.model.units import HOUR_S
-from leaksim.reporting.axes import Timeline
 from leaksim.reporting.blocks import Block, Bullets, Document, Plot, Verdict, section
 from leaksim.reporting.display import Display, duration
+from leaksim.reporting.timeline import Timeline
 from leaksim.reporting.zone import balance, front_page, night_flow, provenance
 from leaksim.reporting.zone.event_words import events_table, faults_table
 from leaksim.reporting.zone.plots import ZonePlots

@@ -6,16 +6,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from leaksim.model.channels import METER_ROLES
 from leaksim.model.events import Event
 from leaksim.model.results import Result
 from leaksim.model.units import DAY_S
-from leaksim.reporting.axes import Timeline
-from leaksim.reporting.blocks import Block, Plot, Tile, Tiles, section
+from leaksim.reporting.blocks import Block, Panel, Plot, Tile, Tiles, section
 from leaksim.reporting.display import Display, count, duration, percent
+from leaksim.reporting.timeline import Timeline
 from leaksim.reporting.zone import balance
 from leaksim.reporting.zone.estimates import estimates_table
 from leaksim.reporting.zone.event_words import events_table, leak_flow_m3h, standing, still_open
-from leaksim.reporting.zone.plots import Panel, ZonePlots
+from leaksim.reporting.zone.plots import ZonePlots
 from leaksim.reporting.zone.verdict import verdict
 
 if TYPE_CHECKING:
@@ -128,7 +129,7 @@ def close_up(plots: ZonePlots) -> Timeline | None:
 def _plot(result: Result, plots: ZonePlots) -> Plot:
     names = plots.telling_names()
     if not names or not (_can_tell(result) or changes(result)):
-        roles = [role for role in ("inflow", "supply") if result.readings.of(role)]
+        roles = [role for role in METER_ROLES if result.readings.of(role)]
         signals = [plots.signal(result.readings, role) for role in roles]
         return Plot(signals, "Readings as the site file gives them.", 60 / len(roles))
     caption = "The band is the 95% interval."

@@ -151,9 +151,9 @@ def _draw_outliers(outliers: OutlierMap, axes: "Axes") -> None:
     ):
         rows = np.flatnonzero(chosen)
         rows = rows[np.argsort(-np.abs(outliers.residual[rows]))][:: len(rows) // _MAX_POINTS + 1]
-        style = {"color": colour, "markersize": 2.5, "markeredgewidth": 0.5, "label": label}
+        style: dict = {"color": colour, "markersize": 2.5, "markeredgewidth": 0.5, "label": label}
         axes.plot(outliers.distance[rows], outliers.residual[rows], marker, **style)
-    limit = {"color": marks.GREY, "linewidth": 0.6, "linestyle": "--"}
+    limit: dict = {"color": marks.GREY, "linewidth": 0.6, "linestyle": "--"}
     axes.axvline(outliers.distance_limit, **limit)
     for sign in (-1, 1):
         axes.axhline(sign * outliers.residual_limit, **limit)

@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 from leaksim.model.units import unit_factor
 from leaksim.reporting import axes as marks
-from leaksim.reporting.axes import Timeline
 from leaksim.reporting.blocks import Block, Bullets, Plot, Table, section
 from leaksim.reporting.display import Display, Unit
+from leaksim.reporting.timeline import Timeline
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -1,6 +1,6 @@
 """A zone's estimates and signals over time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
@@ -14,15 +14,14 @@ from leaksim.model.events import Event
 from leaksim.model.readings import Readings
 from leaksim.model.units import DAY_S, WEEK_S
 from leaksim.reporting import axes as marks
-from leaksim.reporting.axes import Timeline
+from leaksim.reporting.blocks import Panel
 from leaksim.reporting.display import RATIO
+from leaksim.reporting.timeline import Timeline
 from leaksim.reporting.zone.estimates import ESTIMATE_NAMES, unit_of
 from leaksim.reporting.zone.event_words import MAX_LISTED, standing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-Panel = Callable[["Axes"], None]
 
 _MAX_KEYED_SENSORS = 4
 _MAX_SHADED = 300

@@ -1,0 +1,104 @@
+"""Plots over time. Long series are thinned to what a page can show."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from leaksim.estimators.arrays import Floats
+from leaksim.model.units import DAY_S, HOUR_S, WEEK_S
+from leaksim.reporting.axes import BAND
+from leaksim.reporting.display import Display, Unit
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_BUCKETS = 700  # about four to a millimetre
+_LONGEST_DRAWN_IN_FULL_S = 6 * WEEK_S
+_GAP_STEPS = 4
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """The horizontal axis of a report's plots over time."""
+
+    start_s: float
+    end_s: float
+    display: Display
+
+    @property
+    def span_s(self) -> float:
+        return max(self.end_s - self.start_s, 1.0)
+
+    def x(self, time_s: ArrayLike) -> Any:
+        """Hours for elapsed time; otherwise days since 1970, as matplotlib counts dates."""
+        return np.asarray(time_s) / (HOUR_S if self.display.elapsed else DAY_S)
+
+    def frame(self, axes: "Axes", ticks: int = 10) -> None:
+        from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+
+        axes.set_xlim(self.x(self.start_s), self.x(self.start_s + self.span_s))
+        if self.display.elapsed:
+            axes.set_xlabel("Elapsed time (h)")
+            return
+        zone = ZoneInfo(self.display.timezone)
+        # Round days of the month would crowd the 29th against the 1st.
+        by_days = WEEK_S < self.span_s < (ticks // 2 - 1) * 31 * DAY_S
+        locator = AutoDateLocator(zone, ticks // 2 - 1, ticks, interval_multiples=not by_days)
+        formats = ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%H:%M:%S"]
+        at_zero = ["%Y", "%b %Y", "%d %b", "%d %b", "%H:%M", "%H:%M"]
+        axes.xaxis.set_major_locator(locator)
+        axes.xaxis.set_major_formatter(
+            ConciseDateFormatter(locator, zone, formats, None, at_zero, show_offset=False)
+        )
+        axes.set_xlabel(f"Local time ({self.display.timezone})")
+
+    def within(self, table: pd.DataFrame) -> pd.DataFrame:
+        return table[table["time_s"].between(self.start_s, self.end_s)]
+
+    def thin(self, table: pd.DataFrame, how: str = "last", width_s: float = 0) -> pd.DataFrame:
+        """A row for each stretch of time, and an empty one in each gap so that lines break."""
+        width_s = width_s or self.span_s / _BUCKETS
+        table = self.within(table)
+        groups = table.groupby(((table["time_s"] - self.start_s) // width_s).to_numpy())
+        thinned = groups.agg(how).assign(time_s=groups["time_s"].mean())
+        steps_s = thinned["time_s"].diff()
+        after_gap = steps_s > _GAP_STEPS * steps_s.rolling(9, 1, center=True).median()
+        breaks = pd.DataFrame({"time_s": (thinned["time_s"] - steps_s / 2)[after_gap]})
+        return pd.concat([thinned, breaks]).sort_values("time_s")
+
+    def line(
+        self, axes: "Axes", table: pd.DataFrame, name: str, unit: Unit, **style: Any
+    ) -> Floats:
+        """Draw a column, with its band if the table has one. Returns the values drawn."""
+        bounds = [f"{name}_low", f"{name}_high"] if f"{name}_low" in table else []
+        thinned = self.thin(table[["time_s", name, *bounds]])
+        x, values = self.x(thinned["time_s"]), thinned[name].to_numpy(float) / unit.size
+        (line,) = axes.plot(x, values, **style)
+        if bounds:
+            low, high = thinned[bounds].to_numpy(float).T / unit.size
+            axes.fill_between(x, low, high, color=line.get_color(), **BAND)
+            return np.array([values, low, high])
+        return values[None]
+
+    def signal(self, axes: "Axes", time_s: Floats, values: Floats, **style: Any) -> None:
+        """Draw readings with every peak kept; a long log as its daily range and mean."""
+        table = pd.DataFrame({"time_s": time_s, "y": values})
+        width_s = 0.0
+        if self.is_long:
+            width_s = DAY_S * np.ceil(self.span_s / DAY_S / _BUCKETS)
+        low, high = (self.thin(table, how, width_s) for how in ("min", "max"))
+        x = self.x(low["time_s"])
+        if self.is_long:
+            axes.fill_between(x, low["y"], high["y"], color=style["color"], **BAND)
+            axes.plot(x, self.thin(table, "mean", width_s)["y"], linewidth=0.7, **style)
+        else:
+            zigzag = np.column_stack([low["y"], high["y"]]).ravel()
+            axes.plot(x.repeat(2), zigzag, linewidth=0.55, **style)
+
+    @property
+    def is_long(self) -> bool:
+        return self.span_s > _LONGEST_DRAWN_IN_FULL_S
