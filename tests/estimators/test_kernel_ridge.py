@@ -110,5 +110,7 @@ def test_a_long_log_is_tuned_to_the_noise(kernel, excess):
 def test_fine_detail_raises_the_rank():
     time = np.linspace(0, 1, 3000)[:, None]
     wave = np.sin(2 * np.pi * 70 * time[:, 0])
-    fit = KernelRidgeCV(max_rank=512).fit(time, wave + np.random.default_rng(0).normal(0, 0.1, 3000))
+    fit = KernelRidgeCV(max_rank=512).fit(
+        time, wave + np.random.default_rng(0).normal(0, 0.1, 3000)
+    )
     assert np.std(fit.predict(time) - wave) < 0.04
