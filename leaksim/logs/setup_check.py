@@ -1,9 +1,161 @@
-"""Tell a balance that is off by a factor, which is a set-up error, from one that leaks."""
+"""Tell a balance that is off by a factor, which is a set-up error, from one that leaks.
 
+A leak adds to the outflow. A wrong unit multiplies it, swings and all, from the first day on.
+"""
+
+import math
+
+import numpy as np
+
+from leaksim.estimators.arrays import Floats
+from leaksim.logs.balance import FEWEST_BLOCKS, Fit, block_rates, fit_changes, switch_responses
+from leaksim.model.channels import Role
 from leaksim.model.events import Note
 from leaksim.model.readings import Readings
 from leaksim.model.site import Site
+from leaksim.model.units import HOUR_S, Dimension, unit_factor
+
+_MOST_GAIN = 1.3
+"""Outflow over inflow that two poor meters could still explain."""
+_LEAST_DELIVERED = 0.5
+_ABSURDLY_LITTLE = 0.08
+_TANK_TOLERANCE = 1.4
+_USUAL_UNITS: dict[Dimension, tuple[str, ...]] = {
+    "flow": ("m3/h", "L/s", "gpm", "m3/d", "L/min", "Ml/d", "MGD", "cfs", "L/h", "m3/s"),
+    "volume": ("m3", "L", "Ml", "gal", "ft3"),
+    "length": ("m", "cm", "mm", "ft"),
+}
 
 
 def setup_notes(readings: Readings, site: Site) -> list[Note]:
-    return []
+    """One note if the site file is likely wrong, judged on the first two weeks of whole data."""
+    channels = site.channels
+    if len(readings) <= FEWEST_BLOCKS or not (channels.supply or channels.export or site.tanks):
+        return []
+    outflow_m3 = readings.volume_m3("supply") + readings.volume_m3("export")
+    amounts = np.array([readings.volume_m3("inflow"), outflow_m3])
+    stores = readings.storage_m3(site.tanks)[None]
+    block_s = HOUR_S if channels.supply else HOUR_S / 2
+    inflow, outflow, storing = block_rates(readings.time_s, amounts, stores, block_s)
+    if len(inflow) < FEWEST_BLOCKS:
+        return []
+    if channels.supply:
+        finding = _closed_balance(inflow, outflow, storing, site)
+    else:
+        finding = _open_balance(inflow, outflow, storing, site)
+    lead = "This looks like a set-up error, not a leak."
+    return [Note("setup", f"{lead} {finding}")] if finding else []
+
+
+def _closed_balance(inflow: Floats, outflow: Floats, storing: Floats, site: Site) -> str | None:
+    fit = fit_changes(storing, np.array([inflow, -outflow])) if site.tanks else None
+    if fit and fit.explained < 0.6:
+        fit = None
+    if fit and (fit.slopes + 3 * fit.errors < 0).all():
+        return _upside_down(swapped=outflow.sum() > inflow.sum())
+    share = _lasting_share(inflow, outflow, storing)
+    if share is not None and (share > 1 or _swings_disagree(share, inflow, outflow, storing, fit)):
+        return _meters_disagree(share, fit, site)
+    if fit is None or not all(tank.confirmed for tank in site.tanks):
+        return None
+
+    # Loss that rises with pressure lowers the inflow's slope alone; a wrong size moves both.
+    low, high = fit.slopes - 3 * fit.errors, fit.slopes / fit.explained + 3 * fit.errors
+    too_large, too_small = low > _TANK_TOLERANCE, high < 1 / _TANK_TOLERANCE
+    outflow_objects = low[1] > high[0] * _TANK_TOLERANCE
+    if too_large[0] or too_small.all() or (high[0] < 0.4 and not outflow_objects):
+        return _wrong_tank(float(fit.slopes[0]), site) if fit.slopes[0] > 0 else None
+    return None
+
+
+def _lasting_share(inflow: Floats, outflow: Floats, storing: Floats) -> float | None:
+    """Outflow over inflow, if it is far from 1 at the start too, with or without the tank."""
+    shares = []
+    for blocks in (slice(None), slice(len(inflow) // 4)):
+        came, went, stored = (float(one[blocks].sum()) for one in (inflow, outflow, storing))
+        if came <= 0 and went <= 0:
+            return None
+        shares += [(went + extra) / came if came > 0 else math.inf for extra in (0, stored)]
+    whole, start = shares[:2], shares[2:]
+    gains = min(whole) > _MOST_GAIN and max(start) > _MOST_GAIN
+    loses = max(whole) < _LEAST_DELIVERED and min(start) < _LEAST_DELIVERED
+    return whole[0] if gains or loses else None
+
+
+def _swings_disagree(
+    share: float, inflow: Floats, outflow: Floats, storing: Floats, fit: Fit | None
+) -> bool:
+    """However much a zone loses, one more unit of use takes just one more from source and tank."""
+    if share < _ABSURDLY_LITTLE:
+        return True
+    if fit:
+        return bool(fit.slopes[1] - 3 * fit.errors[1] > 1.5 * abs(fit.slopes[0]))
+    drawn = fit_changes(inflow - storing, outflow[None])
+    return bool(drawn.slopes[0] - 3 * drawn.errors[0] > 1.5)
+
+
+def _open_balance(inflow: Floats, export: Floats, storing: Floats, site: Site) -> str | None:
+    share = _lasting_share(inflow, export, storing) if site.channels.export else None
+    if share is not None and share > 1:
+        return _meters_disagree(share, None, site)
+    if not site.tanks or not all(tank.confirmed for tank in site.tanks):
+        return None
+    responses = switch_responses(inflow, storing + export)
+    if len(responses) < 6:
+        return None
+    low, factor, high = np.quantile(responses, [0.25, 0.5, 0.75])
+    if high < 0:
+        return _upside_down(swapped=False)
+    if low > 1.7 or (low > 0 and high < 0.45):
+        return f"{_wrong_tank(factor, site)} Or {_wrong_unit(site, 'inflow', factor)}."
+    return None
+
+
+def _upside_down(*, swapped: bool) -> str:
+    swap = "the inflow and supply columns are swapped"
+    down = "the level is a distance down from the sensor (set down_from)"
+    first, second = (swap, down) if swapped else (down, swap)
+    return f"The level falls as water comes in. Most likely {first}; otherwise {second}."
+
+
+def _meters_disagree(share: float, fit: Fit | None, site: Site) -> str:
+    if not 0 < share < math.inf:
+        role = "inflow" if share > 0 else "supply"
+        return f"The {role} is zero or negative from the start. Check its column, sign and reading."
+    outlet: Role = "supply" if site.channels.supply else "export"
+    causes = [_wrong_unit(site, "inflow", share), _wrong_unit(site, outlet, 1 / share)]
+    # The tank sides with the meter that is right.
+    if fit and all(tank.confirmed for tank in site.tanks):
+        inflow_miss, outflow_miss = np.abs(np.log(np.abs(fit.slopes) + 1e-300))
+        causes = causes[:1] if inflow_miss > outflow_miss else causes[1:]
+    if share > 1:
+        causes.append("an inlet is missing" if fit else "inflow and outflow are swapped")
+    return (
+        f"From the start, metered outflow is {share:.3g} times the inflow. "
+        f"Most likely {', or '.join(causes)}."
+    )
+
+
+def _wrong_tank(factor: float, site: Site) -> str:
+    cause = "the tank's size is wrong"
+    if abs(math.log(4 * factor)) < 0.15:
+        cause += " (a radius given as the diameter would do that)"
+    return (
+        f"The tank's volume moves {factor:.3g} times as much as the meters say it should. "
+        f"Most likely {cause}, or {_wrong_unit(site, 'level', 1 / factor)}."
+    )
+
+
+def _wrong_unit(site: Site, role: Role, factor: float) -> str:
+    """Name the usual unit, if any, that would multiply the role's readings by about `factor`."""
+    channel = getattr(site.channels, role)[0]
+    dimension = channel.dimension(role)
+    wanted = factor * unit_factor(channel.unit, dimension)
+    misses = {
+        unit: abs(math.log(unit_factor(unit, dimension) / wanted))
+        for unit in _USUAL_UNITS.get(dimension, ())
+    }
+    near = [unit for unit in misses if misses[unit] < min(0.3, abs(math.log(factor)) / 2)]
+    if near and len(getattr(site.channels, role)) == 1:
+        return f"the {role} {channel.column!r} is in {near[0]}, not {channel.unit}"
+    return f"the {role} has the wrong unit"

@@ -42,6 +42,11 @@ def _bare_of_brackets(text: str) -> str:
     return squashed(labels.without_brackets(text))
 
 
+def is_value_name(name: str) -> bool:
+    """Whether a header only says "value", and so leaves it to a tag or a title to say of what."""
+    return bool(_VALUE_NAME.search(_bare(name)))
+
+
 def find_source(table: Table, role: Role, channel: Channel, times: list[Column]) -> Source | None:
     """The closest match wins: the same name, then the same but for a unit or punctuation."""
     name, others = channel.column, [column for column in table.columns if column not in times]
@@ -74,7 +79,7 @@ def _by_other_labels(table: Table, name: str, times: list[Column]) -> Source | N
     if found:
         return Source(_only(table, name, list(dict.fromkeys(found))))
     is_one_tag = len(candidates) == 1 and not any(map(_varies, tag_columns(table, times)))
-    if is_one_tag and _VALUE_NAME.search(_bare(candidates[0].name)):
+    if is_one_tag and is_value_name(candidates[0].name):
         last_parts = (re.split(r"[:=]|\\", title)[-1] for title in table.titles)
         if wanted in map(_bare, (*table.titles, *last_parts)):
             return Source(candidates[0])
@@ -117,7 +122,7 @@ def reading_columns(table: Table, times: list[Column]) -> list[Column]:
         column
         for column in table.columns
         if column not in taken
-        and (column.kind == "number" or _VALUE_NAME.search(_bare(column.name)))
+        and (column.kind == "number" or is_value_name(column.name))
         and not is_quality(column)
         and not labels.TIME_WORDS.search(folded(column.name))
         and not _NOT_VALUES.search(folded(column.name))
@@ -132,7 +137,7 @@ def value_column(
         return named_column(table, channel.value_column, "value_column")
     candidates = reading_columns(table, times)
     by_role = ROLE_WORDS.get(role, ROLE_WORDS["flow"])
-    if valued := [column for column in candidates if _VALUE_NAME.search(_bare(column.name))]:
+    if valued := [column for column in candidates if is_value_name(column.name)]:
         # Some historians have a column for each type of value, and fill one.
         return (
             valued[0]

@@ -1,0 +1,1 @@
+"""The steps from a log that nobody has described to a site file."""

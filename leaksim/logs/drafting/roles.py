@@ -1,0 +1,210 @@
+"""Guess what each sensor is, from its unit, its name and how it moves with the others."""
+
+import math
+import re
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from leaksim.estimators.arrays import Floats
+from leaksim.logs.aligner import align
+from leaksim.logs.balance import FEWEST_BLOCKS, block_rates, fit_changes, switch_responses
+from leaksim.logs.drafting.survey import Sensor
+from leaksim.logs.samples import Samples, Signal
+from leaksim.logs.sources import ROLE_WORDS
+from leaksim.logs.tables.labels import dimension_of, split_unit, words
+from leaksim.model.channels import Role
+from leaksim.model.site import Site
+from leaksim.model.units import HOUR_S, unit_size
+
+_NAMED_ROLES: dict[Role, re.Pattern[str]] = {
+    "pressure": ROLE_WORDS["pressure"],
+    "level": re.compile(rf"{ROLE_WORDS['level'].pattern}|^h$|\blt\b|distance|ullage"),
+    "export": re.compile(r"export|transfer"),
+    "supply": re.compile(
+        r"suppl|consum|demand|outflow|outlet|output|\b(q?out|fc)\b|salida|ablauf|abgabe|verbrauch"
+        r"|sortie|uscita|sa[ií]da|유출"
+    ),
+    "inflow": re.compile(
+        r"inflow|inlet|input|intake|import|\b(q?in|fi)\b|entrada|zulauf|zufluss|entr[ée]e|ingresso|유입"
+    ),
+}
+_NOT_WATER = re.compile(r"temp|batt|volt|signal|rssi|status|speed|power|chlor|turbid|\b(ph|id)\b")
+_MOST_COMPARED = 12
+_DEEPEST_TANK_M = 30.0
+
+
+@dataclass(eq=False)
+class Candidate:
+    """A sensor with the settings that seem to fit it."""
+
+    sensor: Sensor
+    signal: Signal
+    role: Role | None = None
+    """By its unit and name alone."""
+    unit: str = ""
+    reading: str = "instant"
+    unit_guessed: bool = True
+    extras: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def is_flow(self) -> bool:
+        return self.role not in ("level", "pressure")
+
+    def set_default_unit(self, role: Role) -> None:
+        if not self.unit_guessed:
+            return
+        top = np.nanquantile(self.signal.values, 0.99)
+        if role == "level":
+            self.unit = "m" if top <= _DEEPEST_TANK_M else "cm" if top <= 1200 else "mm"
+        elif role == "pressure":
+            self.unit = "bar" if top <= 16 else "m"
+        else:
+            self.unit = "m3" if self.reading == "total" else "m3/h"
+
+
+Cast = dict[Role, list[Candidate]]
+
+
+def named_role(sensor: Sensor) -> Role | None:
+    name = " ".join(words(split_unit(sensor.label)[0]))
+    role = next((role for role, pattern in _NAMED_ROLES.items() if pattern.search(name)), None)
+    dimension = dimension_of(sensor.unit or "")
+    if dimension in ("length", "share", "pressure"):
+        return "pressure" if dimension == "pressure" or role == "pressure" else "level"
+    return None if dimension and role in ("level", "pressure") else role
+
+
+def is_water(sensor: Sensor) -> bool:
+    return not _NOT_WATER.search(" ".join(words(sensor.label)))
+
+
+def describe(sensor: Sensor, signal: Signal) -> Candidate:
+    candidate = Candidate(sensor, signal, named_role(sensor), sensor.unit or "")
+    candidate.unit_guessed = sensor.unit is None
+    dimension = dimension_of(candidate.unit)
+    if candidate.is_flow and dimension != "flow" and _counts_up(signal.values):
+        candidate.reading = "total"
+    elif dimension == "volume":
+        candidate.reading = "increment"
+    elif sensor.averaged and candidate.is_flow:
+        candidate.reading = "mean"
+    candidate.set_default_unit(candidate.role or "inflow")
+    return candidate
+
+
+def _counts_up(values: Floats) -> bool:
+    changes = np.diff(values[np.isfinite(values)])
+    rises, falls = np.count_nonzero(changes > 0), np.count_nonzero(changes < 0)
+    return rises >= 5 and falls <= rises / 15
+
+
+def guess_cast(candidates: list[Candidate]) -> Cast:
+    """A zone's worth of the candidates. Names decide where they can, and the data otherwise."""
+    candidates = [one for one in candidates if is_water(one.sensor)] or candidates
+    flows = [one for one in candidates if one.is_flow]
+    named = {role: [one for one in candidates if one.role == role] for role in _NAMED_ROLES}
+    levels = named["level"] or _moving_like_a_level(flows)
+    flows = [one for one in flows if one not in levels]
+    cast: Cast = {role: named[role] for role in ("inflow", "supply", "export")}
+    if levels and (len(levels) > 1 or len(flows) > sum(map(len, cast.values()))):
+        cast = _by_effect_on_level(flows[:_MOST_COMPARED], levels[0], cast)
+    if not cast["inflow"]:
+        unnamed = [one for one in flows if one.role is None]
+        # With no inlet meter, what leaves a tank is what enters the zone below it.
+        cast, levels = (cast, levels) if unnamed else ({}, [])
+        cast["inflow"] = (unnamed or flows)[:1]
+    return cast | {"level": levels[:1], "pressure": named["pressure"][:1]}
+
+
+def _moving_like_a_level(flows: list[Candidate]) -> list[Candidate]:
+    """An unnamed sensor whose slope, rather than its value, follows the others."""
+    fits = {}
+    for one in flows[:_MOST_COMPARED]:
+        low, high = np.nanquantile(one.signal.values, [0.01, 0.99])
+        others = [other for other in flows[:_MOST_COMPARED] if other is not one]
+        plausible = 0 < low < high <= _DEEPEST_TANK_M and one.reading != "total"
+        if one.role is None and one.unit_guessed and plausible and others:
+            rates = _rates(others, one)
+            if rates.shape[1] >= FEWEST_BLOCKS + len(others):
+                fits[one] = fit_changes(rates[-1], rates[:-1]).explained
+    best = [one for one in sorted(fits, key=fits.__getitem__)[-1:] if fits[one] > 0.8]
+    for one in best:
+        one.role = "level"
+        one.set_default_unit("level")
+    return best
+
+
+def _by_effect_on_level(flows: list[Candidate], level: Candidate, by_name: Cast) -> Cast:
+    """The meters of this tank are those that move its level by about the same amount a unit."""
+    rates = _rates(flows, level)
+    if not flows or rates.shape[1] < FEWEST_BLOCKS + len(flows):
+        return by_name
+    fit = fit_changes(rates[-1], rates[:-1])
+    if fit.explained < 0.6:
+        return by_name
+    main = int(np.argmax(np.abs(fit.slopes) * rates[:-1].std(axis=1)))
+    # The meter that matters most is the inlet, unless its name says otherwise.
+    sign = -1 if flows[main].role in ("supply", "export") else 1
+    effects = sign * fit.slopes / fit.slopes[main]
+    clear = np.abs(fit.slopes) > 4 * fit.errors
+    cast: Cast = {"inflow": [], "supply": [], "export": []}
+    for one, effect, is_clear in zip(flows, effects, clear, strict=True):
+        if is_clear and 0.5 < abs(effect) < 2:
+            outlet: Role = "export" if one.role in ("inflow", "export") else "supply"
+            cast["inflow" if effect > 0 else outlet].append(one)
+    return cast if cast["inflow"] else by_name
+
+
+def _rates(flows: list[Candidate], level: Candidate, block_s: float = HOUR_S) -> Floats:
+    """Block means of each flow [m³/h], and last of the level's rise [m/h]."""
+    time_s = level.signal.time_s
+    amounts = np.array([_volumes_m3(one, time_s) for one in flows]).reshape(-1, len(time_s))
+    return block_rates(time_s, amounts, level_m(level)[None], block_s)
+
+
+def level_m(level: Candidate) -> Floats:
+    """A percentage counts as a share of its span."""
+    size_m = (
+        unit_size(level.unit, "length") or float(level.extras.get("span", "1").split()[0]) / 100
+    )
+    return level.signal.values * size_m
+
+
+def _volumes_m3(flow: Candidate, time_s: Floats) -> Floats:
+    site = Site.model_validate({"channels": {"inflow": channel_settings(flow)}})
+    readings = align(Samples((flow.signal,)), site)
+    volume_m3 = readings.volume_m3("inflow")
+    passed_m3, holes = (
+        np.interp(time_s, readings.time_s, np.cumsum(one), left=np.nan, right=np.nan)
+        for one in (np.nan_to_num(volume_m3), np.isnan(volume_m3))
+    )
+    return np.where(np.diff(holes, prepend=np.nan) == 0, np.diff(passed_m3, prepend=0), np.nan)
+
+
+def channel_settings(candidate: Candidate) -> dict[str, str]:
+    settings = {"column": candidate.sensor.name, "unit": candidate.unit}
+    if candidate.sensor.value_column:
+        settings["value_column"] = candidate.sensor.value_column
+    return (
+        settings | ({"reading": candidate.reading} if candidate.is_flow else {}) | candidate.extras
+    )
+
+
+def implied_area_m2(cast: Cast) -> float:
+    """The area at which the level agrees with the inflow meter; negative if it reads downward.
+
+    NaN if the data do not say.
+    """
+    inlets, outlets = cast["inflow"], cast.get("supply", []) + cast.get("export", [])
+    rates = _rates(inlets + outlets, cast["level"][0], HOUR_S if cast.get("supply") else HOUR_S / 2)
+    if rates.shape[1] < FEWEST_BLOCKS:
+        return math.nan
+    inflow, outflow = rates[: len(inlets)].sum(axis=0), rates[len(inlets) : -1].sum(axis=0)
+    responses = switch_responses(inflow, rates[-1])
+    if not outlets and len(responses) >= 3:
+        rise = float(np.median(responses))
+    else:
+        fit = fit_changes(rates[-1], np.array([inflow, outflow]))
+        rise = float(fit.slopes[0]) if abs(fit.slopes[0]) > 4 * fit.errors[0] else 0.0
+    return 1 / rise if rise else math.nan
