@@ -4,6 +4,7 @@
 #let ink = rgb("#1F2933")
 #let muted = rgb("#52606D")
 #let rule = 0.4pt + rgb("#CBD2D9")
+#let above-heading = 6mm
 #let tones = (
   alarm: rgb("#D55E00"),
   caution: rgb("#E69F00"),
@@ -28,7 +29,13 @@
   },
 )
 #show heading: set text(11pt)
-#show heading: set block(above: 1.6em, below: 0.8em)
+#show heading: set block(above: above-heading, below: 0.8em)
+
+// Move to a new page unless this one has so much left.
+#let need-room(height) = if height > 250mm { pagebreak(weak: true) } else if height > 0mm {
+  block(height: height, breakable: false, above: above-heading, below: 0mm)
+  v(-height - above-heading)
+}
 
 #let caption(words) = if words != "" { block(above: 0.7em, text(7.3pt, muted, words)) }
 
@@ -81,7 +88,7 @@
   Tiles: tiles,
   Table: figures,
   Heading: it => {
-    context if here().position().y + it.room_mm * 1mm > page.height - 19mm { pagebreak(weak: true) }
+    need-room(it.room_mm * 1mm)
     heading(it.text)
   },
   Bullets: it => block(below: 1.4em, list(spacing: 0.9em, ..it.sentences)),
@@ -95,5 +102,5 @@
 #block(below: 1.8em, text(muted, report.subtitle))
 #for it in report.summary { lay-out.at(it.kind)(it) }
 // Page one stands alone, unless the details are too few to need a page or it has already spilt.
-#context if report.details.len() > 2 and here().page() == 1 { pagebreak(weak: true) }
+#if report.details.len() > 2 { need-room(170mm) }
 #for it in report.details { lay-out.at(it.kind)(it) }

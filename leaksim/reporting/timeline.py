@@ -75,7 +75,9 @@ class Timeline:
     ) -> Floats:
         """Draw a column, with its band if the table has one. Returns the values drawn."""
         bounds = [f"{name}_low", f"{name}_high"] if f"{name}_low" in table else []
-        thinned = self.thin(table[["time_s", name, *bounds]])
+        # New leakage is zero between leaks, and a burst may be shorter than a stretch.
+        how = "max" if name == "new_leak_m3h" else "last"
+        thinned = self.thin(table[["time_s", name, *bounds]], how)
         x, values = self.x(thinned["time_s"]), thinned[name].to_numpy(float) / unit.size
         (line,) = axes.plot(x, values, **style)
         if bounds:

@@ -63,7 +63,7 @@ def _standing_loss(result: Result, display: Display) -> list[str]:
     if indicators := result.sections.get("indicators"):
         leakage_m3h = indicators.to_dict().get("night_leakage_m3h")
         sentence = (
-            f"Night leakage, old and new, is about {display.flow(leakage_m3h)}. That figure rests "
+            f"Night leakage is about {display.flow(leakage_m3h)}. That figure rests "
             "on an assumed night use, while a new leak is measured."
         )
         return [] if leakage_m3h is None else [sentence]

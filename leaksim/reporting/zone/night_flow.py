@@ -32,7 +32,7 @@ def pages(indicators: "NightIndicators", timeline: Timeline) -> list[Block]:
         Plot([draw] if nights["night_line_m3h"].notna().any() else [], caption, 42),
         _indicators_table(indicators, timeline.display),
         Bullets([note.text for note in indicators.notes]),
-        room_mm=120,
+        room_mm=110,
     )
 
 

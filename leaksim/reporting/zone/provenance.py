@@ -23,7 +23,7 @@ def pages(result: Result) -> list[Block]:
             _coverage(result),
             _rows(result),
             Bullets(origin.remarks),
-            room_mm=150,
+            room_mm=130,
         ),
         *section("Assumptions", Bullets([*_site_assumptions(result.site), *assumptions])),
         *section("Inputs", _inputs(result)),

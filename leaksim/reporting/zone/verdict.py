@@ -16,7 +16,11 @@ def verdict(
     events: Sequence[Event], notes: Sequence[Note], display: Display, *, can_tell: bool = True
 ) -> Verdict:
     finding = _finding(standing(events, "leak"), still_open(standing(events, "meter")), display)
-    sentences = [*_leaks(events, display), *_meters(events, display), *_faults(events, display)]
+    sentences = [
+        *_leaks(events, display),
+        *_meters(events, display),
+        *_lesser_news(events, display),
+    ]
     setup = [note.text for note in notes if note.topic == "setup"]
     if finding.tone == "clear" and not can_tell:
         finding = Verdict("caution", "Too little data to tell yet")
@@ -62,7 +66,7 @@ def _meters(events: Sequence[Event], display: Display) -> list[str]:
     return [event_words.meter_sentence(event, display) for event in latest.values()]
 
 
-def _faults(events: Sequence[Event], display: Display) -> list[str]:
+def _lesser_news(events: Sequence[Event], display: Display) -> list[str]:
     sentences = []
     if overflows := standing(events, "overflow"):
         spilt_m3 = sum(event.volume_m3 or 0 for event in overflows)
@@ -80,4 +84,4 @@ def _faults(events: Sequence[Event], display: Display) -> list[str]:
         sentences.append(sentence)
     if withdrawn := sum(event.withdrawn for event in events):
         sentences.append(f"Later data withdrew {count(withdrawn, 'alarm')}.")
-    return sentences
+    return [" ".join(sentences)] if sentences else []

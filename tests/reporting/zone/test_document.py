@@ -25,13 +25,11 @@ def test_the_verdict_is_first_and_the_audit_trail_last(make_result, pdf_pages):
     origin = Provenance(
         2014, 2000, (Rejection("bad quality", 14, ("log.csv:17",)),), {"log.csv": "ab" * 32}
     )
-    first, *middle, last = pdf_pages(
-        replace(result, readings=replace(result.readings, provenance=origin))
-    )
+    first, *rest = pdf_pages(replace(result, readings=replace(result.readings, provenance=origin)))
     assert "A new leak of 1.00 L/s since 4 Jan 2026 09:00" in first
     assert "0.14 L/s" in first
-    assert "A drop test would settle it." in " ".join(middle)
-    assert all(fact in last for fact in ("bad quality", "log.csv:17", "ab" * 32, "leaksim 0."))
+    assert "A drop test would settle it." in " ".join(rest)
+    assert all(fact in rest[-1] for fact in ("bad quality", "log.csv:17", "ab" * 32, "leaksim 0."))
 
 
 def test_names_stay_text(make_result, pdf_pages):
