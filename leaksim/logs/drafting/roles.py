@@ -15,7 +15,7 @@ from leaksim.logs.sources import ROLE_WORDS
 from leaksim.logs.tables.labels import dimension_of, split_unit, words
 from leaksim.model.channels import Role
 from leaksim.model.site import Site
-from leaksim.model.units import HOUR_S, unit_size
+from leaksim.model.units import HOUR_S, parse_quantity, unit_size
 
 _NAMED_ROLES: dict[Role, re.Pattern[str]] = {
     "pressure": ROLE_WORDS["pressure"],
@@ -107,7 +107,7 @@ def guess_cast(candidates: list[Candidate]) -> Cast:
     levels = named["level"] or _moving_like_a_level(flows)
     flows = [one for one in flows if one not in levels]
     cast: Cast = {role: named[role] for role in ("inflow", "supply", "export")}
-    if levels and (len(levels) > 1 or len(flows) > sum(map(len, cast.values()))):
+    if levels and flows and (len(levels) > 1 or len(flows) > sum(map(len, cast.values()))):
         cast = _by_effect_on_level(flows[:_MOST_COMPARED], levels[0], cast)
     if not cast["inflow"]:
         unnamed = [one for one in flows if one.role is None]
@@ -138,7 +138,7 @@ def _moving_like_a_level(flows: list[Candidate]) -> list[Candidate]:
 def _by_effect_on_level(flows: list[Candidate], level: Candidate, by_name: Cast) -> Cast:
     """The meters of this tank are those that move its level by about the same amount a unit."""
     rates = _rates(flows, level)
-    if not flows or rates.shape[1] < FEWEST_BLOCKS + len(flows):
+    if rates.shape[1] < FEWEST_BLOCKS + len(flows):
         return by_name
     fit = fit_changes(rates[-1], rates[:-1])
     if fit.explained < 0.6:
@@ -158,28 +158,21 @@ def _by_effect_on_level(flows: list[Candidate], level: Candidate, by_name: Cast)
 
 def _rates(flows: list[Candidate], level: Candidate, block_s: float = HOUR_S) -> Floats:
     """Block means of each flow [m³/h], and last of the level's rise [m/h]."""
-    time_s = level.signal.time_s
-    amounts = np.array([_volumes_m3(one, time_s) for one in flows]).reshape(-1, len(time_s))
-    return block_rates(time_s, amounts, level_m(level)[None], block_s)
+    channels = {
+        "inflow": [channel_settings(one) for one in flows],
+        "level": {"column": level.sensor.label, "unit": "m"},
+    }
+    site = Site.model_validate({"tank": {"area": "1 m2"}, "channels": channels})
+    signals = (*(one.signal for one in flows), Signal(level.signal.time_s, level_m(level)))
+    readings = align(Samples(signals), site)
+    amounts = np.array([one.volume_m3 for one in readings.of("inflow")])
+    return block_rates(readings.time_s, amounts, readings.storage_m3(site.tanks)[None], block_s)
 
 
 def level_m(level: Candidate) -> Floats:
     """A percentage counts as a share of its span."""
-    size_m = (
-        unit_size(level.unit, "length") or float(level.extras.get("span", "1").split()[0]) / 100
-    )
-    return level.signal.values * size_m
-
-
-def _volumes_m3(flow: Candidate, time_s: Floats) -> Floats:
-    site = Site.model_validate({"channels": {"inflow": channel_settings(flow)}})
-    readings = align(Samples((flow.signal,)), site)
-    volume_m3 = readings.volume_m3("inflow")
-    passed_m3, holes = (
-        np.interp(time_s, readings.time_s, np.cumsum(one), left=np.nan, right=np.nan)
-        for one in (np.nan_to_num(volume_m3), np.isnan(volume_m3))
-    )
-    return np.where(np.diff(holes, prepend=np.nan) == 0, np.diff(passed_m3, prepend=0), np.nan)
+    span_m = parse_quantity(level.extras.get("span", "1 m"), "length")
+    return level.signal.values * (unit_size(level.unit, "length") or span_m / 100)
 
 
 def channel_settings(candidate: Candidate) -> dict[str, str]:

@@ -29,7 +29,10 @@ def _column(title: object, cells: pd.Series | pd.Index) -> Column:
     *labels, name = map(str, title if isinstance(title, tuple) else [title])
     if cells.dtype.kind == "M":
         stamps = pd.DatetimeIndex(cells)
-        return Column(name, stamps.values, tuple(labels), utc=stamps.tz is not None)
+        zoned = stamps.tz is not None
+        return Column(
+            name, (stamps.tz_convert(None) if zoned else stamps).values, tuple(labels), zoned
+        )
     if cells.dtype.kind == "m":
         elapsed = pd.TimedeltaIndex(cells).values + np.datetime64(0, "s")
         return Column(name, elapsed, tuple(labels), utc=True)

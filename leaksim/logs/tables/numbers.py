@@ -31,7 +31,7 @@ def numbers_of(table: Table, column: Column, decimal: str | None = None) -> Numb
     """`decimal` is "point" or "comma" where the user has said."""
     if isinstance(column.cells, np.ndarray):
         return _finite(column.cells)
-    mark = decimal or _decimal_mark(table, column)
+    mark = decimal or table.once(("mark", column), lambda: _decimal_mark(table, column))
     return table.once(("numbers", column, mark), lambda: _parse(column.cells, mark))
 
 
@@ -71,7 +71,9 @@ def _decimal_mark(table: Table, column: Column) -> str:
 
 
 def _fits(cells: pa.ChunkedArray, decimal: str) -> Flags:
-    fits = pc.match_substring_regex(cells, rf'^[\s"]*{_pattern(decimal)}(?:\s?[^\d.,:/-]\S*)?\s*$')
+    fits = pc.match_substring_regex(
+        cells, rf'^[\s"]*{_pattern(decimal)}(?:\s?[^\d\s.,:/-]\S*)?\s*$'
+    )
     return fits.fill_null(False).to_numpy()
 
 

@@ -21,7 +21,7 @@ def workbook_tables(data: bytes, name: str) -> list[Table]:
         if data.startswith(b"PK"):
             unpacked = sum(entry.file_size for entry in ZipFile(io.BytesIO(data)).infolist())
             check_limit(name, unpacked, limits.MAX_BYTES, "bytes")
-        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data), load_merged_cells=False)
         tables = []
         for title in book.sheet_names:
             sheet = book.get_sheet_by_name(title)

@@ -32,7 +32,7 @@ class HoldEvidence(Remembering):
         if self.channel.logged:
             limit_s = self.channel.max_gap_s or np.inf
             hold_s = np.full(len(values), limit_s if self.channel.logged == "on-change" else 0.0)
-            return hold_s, ~pace.regular
+            return hold_s, hold_s > 0
 
         interval_s = np.diff(continued(self.last_stamp_s, time_s))
         silent = interval_s > ON_TIME_STEPS * continued(self.last_step_s, pace.step_s)[:-1]

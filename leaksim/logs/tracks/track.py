@@ -80,8 +80,7 @@ class Track(Remembering):
         hold_s, expected = self.holds.update(time_s, np.where(sound, values, np.nan), pace)
         hold_s[~sound] = 0.0
         near_s = np.where(expected & (hold_s > 0) & self.is_spot, 0.0, pace.near_s)
-        scattered_s = 0.0 if self.channel.logged == "on-change" else _SCATTERED_RAMP_S
-        ramp_s = np.where(pace.regular, pace.far_s, scattered_s)
+        ramp_s = np.where(pace.regular, pace.far_s, _SCATTERED_RAMP_S) * (not self.channel.logged)
         values = self._with_stand_ins(time_s, values, sound, pace.far_s) * reach
         return Marks(time_s, values, sound, pace.step_s, near_s, pace.far_s, hold_s, ramp_s)
 

@@ -1,0 +1,144 @@
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+from leaksim.logs.read import read_logs, read_samples
+from leaksim.model.errors import InputError
+
+PATTERNS = [
+    "%Y-%m-%d %H:%M:%S",
+    "%Y-%m-%dT%H:%M:%S.%f%z",
+    "%Y/%m/%d %H:%M:%S",
+    "%d/%m/%Y %H:%M:%S",
+    "%-d.%-m.%Y %-H:%M:%S",
+    "%-m/%-d/%Y %-I:%M:%S %p",
+    "%d-%b-%y %H:%M:%S",
+    "%a, %d %B %Y %H:%M:%S",
+    "%b %-d, %Y %I:%M:%S %p",
+    "%Y%m%dT%H%M%S",
+    "%Y%m%d%H%M%S",
+]
+ZONES = ["UTC", "Europe/Madrid", "Europe/London", "America/New_York", "Australia/Lord_Howe"]
+
+
+def stamps_read(stamps, site, header="Time"):
+    frame = pd.DataFrame({header: stamps, "Q": np.arange(len(stamps)) + 1.0})
+    return read_samples(frame, site).signals[0]
+
+
+def assert_read_in_order(signal, moments):
+    assert_array_equal(signal.time_s, [moment.timestamp() for moment in moments])
+    assert (np.abs(np.diff(signal.values)) == 1).all()
+
+
+@given(
+    start=st.datetimes(datetime(1995, 1, 1), datetime(2060, 1, 1), timezones=st.just(UTC)),
+    pattern=st.sampled_from(PATTERNS),
+    zone=st.sampled_from(ZONES[:1] + ZONES[3:4]),
+)
+def test_any_spelling_of_a_stamp_is_read(meter_site, start, pattern, zone):
+    moments = [start.replace(microsecond=0) + n * timedelta(seconds=1511) for n in range(900)]
+    stamps = [moment.astimezone(ZoneInfo(zone)).strftime(pattern) for moment in moments]
+    assert_read_in_order(stamps_read(stamps, meter_site(zone)), moments)
+
+
+@given(
+    zone=st.sampled_from(ZONES[1:4]),
+    start=st.sampled_from(["2024-03-08", "2024-03-29", "2025-10-24", "2025-10-31"]),
+    step_min=st.sampled_from([1, 5, 15, 30, 60]),
+    direction=st.sampled_from([1, -1]),
+)
+def test_local_time_runs_through_both_clock_changes(meter_site, zone, start, step_min, direction):
+    moments = pd.date_range(start, periods=4 * 1440 // step_min, freq=f"{step_min}min", tz="UTC")
+    stamps = moments.tz_convert(zone).tz_localize(None)[::direction]
+    assert_read_in_order(stamps_read(stamps, meter_site(zone)), moments)
+
+
+@given(start_s=st.integers(8 * 10**8, 3 * 10**9), digits=st.sampled_from([0, 3, 6, 9]))
+def test_epochs_are_utc_in_any_unit(meter_site, start_s, digits):
+    time_s = start_s + 61 * np.arange(30)
+    found = stamps_read(time_s * 10**digits, meter_site("Asia/Tokyo"), "t_stamp")
+    assert_allclose(found.time_s, time_s, atol=1e-3, rtol=0)
+
+
+def test_the_doubled_hour_of_a_file_sorted_by_local_time(meter_site):
+    moments = pd.date_range("2025-10-25 20:00", periods=40, freq="15min", tz="UTC")
+    frame = pd.DataFrame(
+        {"Q": np.arange(40.0)}, moments.tz_convert("Europe/Madrid").tz_localize(None)
+    )
+    signal = read_samples(frame.sort_index(kind="stable"), meter_site("Europe/Madrid")).signals[0]
+    assert_read_in_order(signal, moments)
+
+
+def test_the_doubled_hour_of_shuffled_rows_is_not_guessed(meter_site):
+    moments = pd.date_range("2025-10-25", periods=200, freq="15min", tz="UTC")
+    frame = pd.DataFrame({"Q": 1.0}, moments.tz_convert("Europe/Madrid").tz_localize(None))
+    readings = read_logs(frame.sample(frac=1, random_state=1), meter_site("Europe/Madrid"))
+    (rejection,) = readings.provenance.rejections
+    assert (rejection.count, len(readings)) == (8, 192)
+
+
+def test_a_logger_that_keeps_winter_time(meter_site):
+    stamps = pd.date_range("2025-03-30", periods=24, freq="h")
+    frame = pd.DataFrame({"Q": 1.0}, stamps)
+    assert "time.timezone" in read_logs(frame, meter_site("Europe/Madrid")).provenance.remarks[0]
+    readings = read_logs(frame, meter_site("Europe/Madrid", {"timezone": "Etc/GMT-1"}))
+    assert_array_equal(readings.time_s, stamps.as_unit("s").asi8 - 3600)
+
+
+class TestDayAndMonth:
+    ONE_DAY = tuple(f"03/04/2026 {hour:02}:00" for hour in range(24))
+
+    def test_a_file_that_cannot_tell_names_the_setting(self, meter_site):
+        with pytest.raises(InputError, match=r"03/04/2026 00:00.*format"):
+            stamps_read(self.ONE_DAY, meter_site())
+
+    @pytest.mark.parametrize(("pattern", "month"), [("%d/%m/%Y %H:%M", 4), ("%m/%d/%Y %H:%M", 3)])
+    def test_the_setting_decides(self, meter_site, pattern, month):
+        signal = stamps_read(self.ONE_DAY, meter_site(time={"format": pattern}))
+        assert datetime.fromtimestamp(signal.time_s[0], UTC).month == month
+
+    @pytest.mark.parametrize("pattern", ["%d/%m/%Y %H:%M", "%m/%d/%Y %H:%M", "%d/%m/%y %H:%M"])
+    def test_running_through_midnight_decides(self, meter_site, pattern):
+        moments = pd.date_range("2026-04-03", periods=72, freq="h", tz="UTC")
+        assert_read_in_order(stamps_read(moments.strftime(pattern), meter_site()), moments)
+
+    def test_a_setting_that_contradicts_the_file_is_refused(self, meter_site):
+        stamps = pd.date_range("2026-04-11", periods=72, freq="h").strftime("%d/%m/%Y %H:%M")
+        with pytest.raises(InputError, match="13/04/2026 00:00"):
+            stamps_read(stamps, meter_site(time={"format": "%m/%d/%Y %H:%M"}))
+
+    def test_another_file_of_the_same_export_decides(self, meter_site):
+        days = ("12/04/2026", "13/04/2026")
+        frames = [pd.DataFrame({"Time": [f"{day} 10:00"], "Q": 1.0}) for day in days]
+        assert np.diff(read_logs(frames, meter_site()).time_s) == [86400]
+
+
+@pytest.mark.parametrize("stray", ["1970-01-01", "2099-12-31", "2025-07-01", "9999-01-01"])
+def test_a_stray_stamp_costs_one_row(meter_site, stray):
+    stamps = list(pd.date_range("2026-01-01", periods=100, freq="s").astype(str))
+    frame = pd.DataFrame({"Time": [*stamps[:50], f"{stray} 00:00:00", *stamps[50:]], "Q": 36.0})
+    readings = read_logs(frame, meter_site())
+    assert readings.total_volumes_m3(())["inflow"] == pytest.approx(0.99)
+    assert (len(readings), readings.provenance.rejections[0].examples) == (100, ("table:51",))
+
+
+def test_elapsed_time_counts_from_1970(meter_site):
+    site = meter_site("Europe/Madrid", {"column": "t", "unit": "min"})
+    assert_array_equal(stamps_read([0, 1.5, 3], site, "t").time_s, [0, 90, 180])
+    with pytest.raises(InputError, match="unit: s"):
+        stamps_read([0, 1.5, 3], meter_site(), "t")
+
+
+def test_a_format_reads_a_spelling_that_no_rule_knows(meter_site):
+    stamps = [f"2026년 1월 5일 {hour}시" for hour in range(9)]
+    with pytest.raises(InputError, match="format"):
+        stamps_read(stamps, meter_site())
+    signal = stamps_read(stamps, meter_site("Asia/Seoul", {"format": "%Y년 %m월 %d일 %H시"}))
+    assert signal.time_s[0] == datetime(2026, 1, 4, 15, tzinfo=UTC).timestamp()
