@@ -1,13 +1,14 @@
 """The offline analysis of a whole log."""
 
 from dataclasses import replace
+from typing import Any, cast
 
 from leaksim.analysis import curves, disagreement
 from leaksim.analysis.change_events import change_events
 from leaksim.analysis.findings import Findings, MethodFit
 from leaksim.analysis.ledger import draw_up_ledger
 from leaksim.analysis.months import monthly_balance
-from leaksim.analysis.readout import identifiability_notes, measured_loss, method_fit
+from leaksim.analysis.readout import identifiability_notes, method_fit
 from leaksim.analysis.regression import Fit
 from leaksim.analysis.screen import Screened, screen_readings
 from leaksim.analysis.search import MOST_CHANGES
@@ -20,6 +21,7 @@ from leaksim.model.events import Event, Note
 from leaksim.model.readings import Readings
 from leaksim.model.results import Result
 from leaksim.model.site import Site
+from leaksim.monitoring.district.hindsight import district_hindsight
 
 _LABELS = {
     "lasso": "Lasso",
@@ -28,6 +30,7 @@ _LABELS = {
     "kernel": "Kernel ridge",
 }
 METHODS = tuple(_LABELS)
+_DOWNSTREAM_ALARMS_PER_YEAR = 0.15
 
 
 def analyze_readings(
@@ -46,10 +49,54 @@ def analyze_readings(
             f"The log has {len(readings)} rows, and the analysis needs at least {FEWEST_ROWS}. "
             "Give it a longer log."
         )
-    result = _analyze_balance(readings, site, method)
-    events = sorted(result.events, key=lambda event: event.onset_s)
-    result = replace(result, events=[replace(one, id=i) for i, one in enumerate(events, start=1)])
+    setup = setup_notes(readings, site)
+    if site.channels.supply:
+        result = _analyze_balance(readings, site, method)
+        result = replace(result, events=result.events + _downstream(readings, site, online))
+    else:
+        result = _analyze_district(readings, site)
+    result = _concluded(result, setup)
     return _beside(result, online) if online else result
+
+
+def _analyze_district(readings: Readings, site: Site) -> Result:
+    result = district_hindsight(readings, site)
+    note = Note(
+        "assumption",
+        "The offline methods fit a closed balance, which needs a supply meter. Without one, leaks "
+        "are the monitor's, as they stand at the end of the log.",
+    )
+    sections = result.sections | {"analysis": Findings(timezone=site.timezone)}
+    return replace(result, notes=[*result.notes, note], sections=sections)
+
+
+def _downstream(readings: Readings, site: Site, online: Result | None) -> list[Event]:
+    """Leaks beyond the supply meter, which leave the balance closed."""
+    events = (online or district_hindsight(readings, site, _DOWNSTREAM_ALARMS_PER_YEAR)).events
+    return [
+        replace(event, raised_s=None)
+        for event in events
+        if event.where == "downstream" and not event.withdrawn
+    ]
+
+
+def _concluded(result: Result, setup: list[Note]) -> Result:
+    """Events numbered by onset. Under a likely set-up error, only the sensors' faults stand."""
+    events = [event for event in result.events if event.kind == "sensor" or not setup]
+    events.sort(key=lambda event: event.onset_s)
+    events = [replace(event, id=number) for number, event in enumerate(events, start=1)]
+    notes = [note for note in result.notes if note.topic != "disagreement" or not setup]
+    return _with_findings(replace(result, events=events, notes=setup + notes), events=events)
+
+
+def _findings(result: Result) -> Findings:
+    return cast(Findings, result.sections["analysis"])
+
+
+def _with_findings(result: Result, **parts: Any) -> Result:
+    return replace(
+        result, sections=result.sections | {"analysis": replace(_findings(result), **parts)}
+    )
 
 
 def _analyze_balance(readings: Readings, site: Site, method: str | None) -> Result:
@@ -68,7 +115,6 @@ def _analyze_balance(readings: Readings, site: Site, method: str | None) -> Resu
     main = methods[method or "lts"]
     findings = Findings(
         timezone=site.timezone,
-        imbalance=measured_loss(fit),
         methods=list(methods.values()),
         trimmed=trimmed_periods(fit, screened, site, found.impulses),
         replaced_readings=_spike_counts(screened),
@@ -77,14 +123,18 @@ def _analyze_balance(readings: Readings, site: Site, method: str | None) -> Resu
         curves=[curve for pattern in patterns for curve in pattern.curves],
         months=monthly_balance(fits[main.name], site.timezone),
     )
-    events, notes = (
-        [*sensor_events(readings, screened), *level_jumps(fit, screened)],
-        setup_notes(readings, site),
-    )
-    if not notes:
-        events += [*change_events(fit, site), *overflow_events(fit, screened)]
-        notes += curves.pattern_notes(fit, patterns)
-    notes += [*identifiability_notes(fit, site), *_segmentation_notes(fit, events)]
+    events = [
+        *change_events(fit, site),
+        *overflow_events(fit, screened),
+        *level_jumps(fit, screened),
+        *sensor_events(readings, screened),
+    ]
+    notes = [
+        *identifiability_notes(fit, site),
+        *_segmentation_notes(fit, events),
+        *curves.pattern_notes(fit, patterns),
+        *disagreement.estimate_notes(main, findings.methods),
+    ]
     return Result(
         site=site,
         readings=readings,
@@ -92,7 +142,7 @@ def _analyze_balance(readings: Readings, site: Site, method: str | None) -> Resu
         estimates=main.estimates,
         events=events,
         trajectory=main.trajectory,
-        notes=[*notes, *disagreement.estimate_notes(main, findings.methods)],
+        notes=notes,
         sections={"analysis": findings},
     )
 
@@ -119,15 +169,11 @@ def _segmentation_notes(fit: Fit, events: list[Event]) -> list[Note]:
 
 def _beside(result: Result, online: Result) -> Result:
     """The result with the monitor among its methods, and notes on where the two differ."""
-    findings = result.sections["analysis"]
-    assert isinstance(findings, Findings)
     ours = MethodFit(result.method, "The analysis", result.estimates, result.trajectory)
     monitor = MethodFit("online", "The monitor", online.estimates, online.trajectory)
     notes = [
         *disagreement.estimate_notes(ours, [monitor]),
         *disagreement.event_notes(result.events, online.events, result.site.timezone),
     ]
-    findings = replace(findings, methods=[*findings.methods, monitor])
-    return replace(
-        result, notes=[*result.notes, *notes], sections=result.sections | {"analysis": findings}
-    )
+    methods = [*_findings(result).methods, monitor]
+    return _with_findings(replace(result, notes=result.notes + notes), methods=methods)

@@ -5,6 +5,8 @@ neighbouring averages. Averaging keeps what every level reading says, and links 
 block share no noise, so their covariance is exactly tridiagonal.
 """
 
+from functools import cached_property
+
 import numpy as np
 
 from leaksim.analysis.ledger import Ledger
@@ -44,7 +46,7 @@ class Blocks:
     def __len__(self) -> int:
         return len(self._links)
 
-    @property
+    @cached_property
     def rows(self) -> Integers:
         """The row at which each link passes from its first block to its second."""
         return self._bounds[self._links + 1]
@@ -65,21 +67,20 @@ class Blocks:
 
     def tail_table(self, volumes: Floats) -> Floats:
         """Running sums from which `tail_sums` reads."""
-        volumes = volumes[: len(self._share)]
-        return np.pad(np.cumsum([volumes * (1 - self._share), volumes * self._share], axis=1),
-                      ((0, 0), (1, 0)))  # fmt: skip
+        shares = np.array([1 - self._share, self._share])
+        return np.pad(np.cumsum(shares * volumes[: len(self._share)], axis=1), ((0, 0), (1, 0)))
 
-    def tail_sums(self, table: Floats, whole: Floats, starts: Integers) -> Floats:
-        """`sums` of the rows from each start on, one line a start, given the `whole` sums."""
-        starts = np.minimum(starts, len(self._block) - 1)
+    def tail_sums(self, table: Floats, whole: Floats, starts: Integers, links: slice) -> Floats:
+        """`sums` of the rows from each start on, a line a start, given the `whole` sums."""
+        starts, numbers = np.minimum(starts, len(self._block) - 1), self._links[links]
         block = self._block[starts]
-        tails = np.where(self._links > block[:, None], whole, 0.0)
+        tails = np.where(numbers > block[:, None], whole, 0.0)
         ends, next_ends = (self._bounds[np.minimum(block + n, len(self.counts))] for n in (1, 2))
         entering = table[1, ends] - table[1, starts]
         leaving = table[0, ends] - table[0, starts] + table[1, next_ends] - table[1, ends]
         for link, part in ((block - 1, entering), (block, leaving)):
-            place = np.minimum(self._links.searchsorted(link), len(self) - 1)
-            kept = self._links[place] == link
+            place = np.minimum(numbers.searchsorted(link), len(numbers) - 1)
+            kept = numbers[place] == link
             tails[kept, place[kept]] = part[kept]
         return tails
 
@@ -93,7 +94,7 @@ class Blocks:
         return self._bands(onward[:-1] + own[1:], shared[1:])
 
     def level_covariance(self, variance_m6: Floats) -> Floats:
-        """As `flow_covariance`, from independent noise on each reading of the cumulative balance."""
+        """As `flow_covariance`, from independent noise on readings of the cumulative balance."""
         variance = self._means(variance_m6) / self.counts
         return self._bands(variance[:-1] + variance[1:], -variance[1:])
 

@@ -110,8 +110,6 @@ class Findings:
     timezone: str
     events: list[Event] = field(default_factory=list)
     """As in the analysis's own result, for a result that holds the monitor's."""
-    imbalance: pd.DataFrame | None = None
-    """`time_s` and `imbalance_m3h`: the measured loss, after calibration, over short periods."""
     methods: list[MethodFit] = field(default_factory=list)
     """The offline methods, then the monitor as `online` if its result was given."""
     trimmed: list[TrimmedPeriod] = field(default_factory=list)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from leaksim.analysis.screen import Screened, net_inflow_m3, step_hours, stored_m3
-from leaksim.analysis.sequences import bridged, running_median, windows
+from leaksim.analysis.sequences import bridged, median_of_five, windows
 from leaksim.estimators.arrays import Flags, Floats
 from leaksim.model.readings import Readings
 from leaksim.model.schema import epoch_s
@@ -112,7 +112,7 @@ def _pressure_share(readings: Readings, running_share: Floats) -> Floats:
     """Where the pressure lies between its usual low and high; without a gauge, `running_share`."""
     for gauge in readings.of("pressure"):
         if np.isfinite(gauge.values).any():
-            pressure_m = running_median(bridged(gauge.values, readings.time_s), 1)
+            pressure_m = median_of_five(bridged(gauge.values, readings.time_s))
             low_m, high_m = np.quantile(pressure_m, [0.1, 0.9])
             if high_m - low_m > 0.05 * abs(high_m):
                 share = np.clip((pressure_m - low_m) / (high_m - low_m), -0.5, 1.5)

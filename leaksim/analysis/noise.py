@@ -8,6 +8,8 @@ from leaksim.estimators.arrays import Floats
 
 _CLIP_SDS = 4.0
 _FEWEST_WINDOWS = 24
+_LONGEST_WINDOW_DAYS = 2
+"""Longer windows would take a busy log's true changes for noise."""
 
 
 class Covariance:
@@ -18,10 +20,13 @@ class Covariance:
         self._lower = _unit_bidiagonal(self._l)
         self._sd = np.sqrt(self._d)
 
-    def whiten(self, lines: Floats) -> Floats:
-        """Each line times (L √D)⁻¹, which makes its noise independent, with variance 1."""
-        solved, _ = dtbtrs(self._lower, np.atleast_2d(lines).T, uplo="L", diag="U")
-        return (solved.T / self._sd).reshape(lines.shape)
+    def whiten(self, lines: Floats, links: slice = slice(None)) -> Floats:
+        """Each line times (L √D)⁻¹, which makes its noise independent, with variance 1.
+
+        Lines may cover only some `links`, if they are zero before them.
+        """
+        solved, _ = dtbtrs(self._lower[:, links], np.atleast_2d(lines).T, uplo="L", diag="U")
+        return (solved.T / self._sd[links]).reshape(lines.shape)
 
     def colour(self, white: Floats) -> Floats:
         """The inverse of `whiten`."""
@@ -75,7 +80,7 @@ def excess_variances(
     elapsed_days = np.cumsum(hours) / 24
     window_days = 2.0 ** np.ceil(np.log2(2 * elapsed_days[-1] / len(hours)))
     lasting = worst = 1.0
-    while elapsed_days[-1] >= _FEWEST_WINDOWS * window_days:
+    while window_days <= min(elapsed_days[-1] / _FEWEST_WINDOWS, _LONGEST_WINDOW_DAYS):
         window = np.unique(elapsed_days // window_days, return_inverse=True)[1]
         scores, weights = (
             np.bincount(window, white_leak * x) for x in (white_residual, white_leak)

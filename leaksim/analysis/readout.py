@@ -12,7 +12,7 @@ from leaksim.model.units import HOUR_S
 from leaksim.monitoring.balance import readout
 from leaksim.monitoring.balance.intervals import INTERVAL, Intervals
 
-_TRAJECTORY_POINTS, _LOSS_POINTS = 1000, 300
+_TRAJECTORY_POINTS = 1000
 _BIAS_DOUBT = 0.5
 """The share of the correction for meter noise that may itself be wrong."""
 
@@ -71,22 +71,6 @@ def method_fit(name: str, label: str, fit: Fit, site: Site) -> MethodFit:
     }
     estimates = {estimate: Estimate(*band[:, -1].tolist()) for estimate, band in bands.items()}
     return MethodFit(name, label, estimates, pd.DataFrame({"time_s": time_s} | columns))
-
-
-def measured_loss(fit: Fit) -> pd.DataFrame:
-    """The imbalance less the meters' error, over periods long enough to tame the level's noise."""
-    design = fit.regression.design
-    blocks = design.blocks
-    unknowns = fit.unknowns_at(blocks.time_s, physical_coef(fit))
-    loss_m3 = design.imbalance_m3 - np.sum(unknowns[:2] * design.base[:2], axis=0)
-    period = np.arange(len(blocks)) // max(len(blocks) // _LOSS_POINTS, 1)
-    hours = np.bincount(period, blocks.hours)
-    return pd.DataFrame(
-        {
-            "time_s": np.bincount(period, blocks.time_s * blocks.hours) / hours,
-            "imbalance_m3h": np.bincount(period, loss_m3) / hours,
-        }
-    )
 
 
 def identifiability_notes(fit: Fit, site: Site) -> list[Note]:

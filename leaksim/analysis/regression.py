@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -22,6 +23,8 @@ _METER_SHIFT_SD = 0.2
 # A leak's flow at high pressure less that at low, as a share of its mean: usual value and spread.
 _USUAL_TILT, _TILT_SD = 0.25, 0.25
 _TILT = 3
+_MEMORY_LINKS = 300
+"""Whitening has forgotten a link after this many more."""
 _TARGETS: tuple[Target, ...] = ("loss", "inflow", "supply")
 
 
@@ -38,6 +41,11 @@ class Change:
     @property
     def is_ramp(self) -> bool:
         return self.end > self.start
+
+    @property
+    def rows(self) -> Integers:
+        """Its start and end, as a list of one place."""
+        return np.array([[self.start, self.end]])
 
     @property
     def penalty(self) -> float:
@@ -72,15 +80,17 @@ class Design:
         self.effects_m3h = {"loss": 1.0, "inflow": -inflow_m3h, "supply": supply_m3h}
         """The mean effect on the imbalance of a unit change in each target."""
 
-    def columns(self, kind: int, starts: Integers, ends: Integers) -> Floats:
-        """One line for each step or ramp along the given direction."""
-        whole, stamps_s = self.signatures[kind], self.ledger.time_s
+    def columns(self, kind: int, starts: Integers, ends: Integers, links: slice) -> Floats:
+        """One line for each step or ramp along the given direction, on the given links."""
+        whole, stamps_s = self.signatures[kind, links], self.ledger.time_s
         lines, ramps = np.empty((len(starts), len(whole))), ends > starts
         if not ramps.all():
-            lines[~ramps] = self.blocks.tail_sums(self._tables[kind], whole, starts[~ramps])
+            lines[~ramps] = self.blocks.tail_sums(self._tables[kind], whole, starts[~ramps], links)
         if ramps.any():
             start_s, end_s = stamps_s[starts[ramps] - 1, None], stamps_s[ends[ramps] - 1, None]
-            lines[ramps] = whole * np.clip((self.blocks.time_s - start_s) / (end_s - start_s), 0, 1)
+            lines[ramps] = whole * np.clip(
+                (self.blocks.time_s[links] - start_s) / (end_s - start_s), 0, 1
+            )
         return lines
 
 
@@ -107,14 +117,16 @@ class Regression:
     kept: Flags | None = None
     """The links to use, if not all."""
 
-    def whiten(self, lines: Floats) -> Floats:
-        white = self.noise.whiten(lines)
-        return white if self.kept is None else white * self.kept
+    def whiten(self, lines: Floats, links: slice = slice(None)) -> Floats:
+        white = self.noise.whiten(lines, links)
+        return white if self.kept is None else white * self.kept[links]
 
-    def candidates(self, kind: int, starts: Integers, ends: Integers) -> tuple[Floats, Floats]:
+    def candidates(
+        self, kind: int, starts: Integers, ends: Integers, links: slice = slice(None)
+    ) -> tuple[Floats, Floats]:
         """Whitened columns, and their products with the response, corrected for meter noise."""
-        lines = self.whiten(self.design.columns(kind, starts, ends))
-        return lines, lines @ self.response + self.noise_credit(kind, (starts + ends) / 2)
+        lines = self.whiten(self.design.columns(kind, starts, ends, links), links)
+        return lines, lines @ self.response[links] + self.noise_credit(kind, (starts + ends) / 2)
 
     def noise_credit(self, kind: int, rows: Floats | Integers) -> Floats:
         share_after = 1 - rows / len(self.design.ledger)
@@ -123,7 +135,7 @@ class Regression:
     def fit(self, changes: Sequence[Change] = ()) -> "Fit":
         lines = self.whiten(self.design.base)
         products = lines @ self.response + self.meter_noise
-        return Fit(self, [], lines, lines @ lines.T, products).revised(add=changes)
+        return Fit(self, [], list(lines), lines @ lines.T, products).revised(add=changes)
 
 
 class Fit:
@@ -136,12 +148,12 @@ class Fit:
         self,
         regression: Regression,
         terms: list[tuple[Change, int]],
-        lines: Floats,
+        columns: list[Floats],
         gram: Floats,
         products: Floats,
     ) -> None:
         self.regression, self.terms = regression, terms
-        self.lines, self.gram, self.products = lines, gram, products
+        self._columns, self.gram, self.products = columns, gram, products
         self.place = {change: 4 + i for i, (change, kind) in enumerate(terms) if kind != _TILT}
         self.changes = sorted(self.place)
         self._solve()
@@ -168,41 +180,54 @@ class Fit:
         self.cost = float(penalties + tilt_cost - self.products @ self.coef)
         """−2 log likelihood, up to a constant, plus the penalties."""
 
+    @cached_property
+    def lines(self) -> Floats:
+        """The whitened columns, one a line. Most trial fits are dropped before they need this."""
+        return np.array(self._columns)
+
     def revised(self, drop: Sequence[Change] = (), add: Sequence[Change] = ()) -> "Fit":
         stay = [i for i, (change, _) in enumerate(self.terms) if change not in drop]
         terms, old = [self.terms[i] for i in stay], [0, 1, 2, 3] + [4 + i for i in stay]
-        lines, products = [self.lines[old]], [self.products[old]]
+        columns, products = [self._columns[i] for i in old], self.products[old]
+        gram = self.gram[np.ix_(old, old)]
         for change in add:
             for kind in (kind_of(change.target), _TILT)[: 1 + (change.target == "loss")]:
                 if (change, kind) not in terms:
+                    (column,), product = self.regression.candidates(kind, *change.rows.T)
                     terms.append((change, kind))
-                    line, product = self.regression.candidates(
-                        kind, np.array([change.start]), np.array([change.end])
-                    )
-                    lines.append(line)
-                    products.append(product)
-        stacked, count = np.concatenate(lines), len(old)
-        gram = np.empty((len(stacked), len(stacked)))
-        gram[:count, :count] = self.gram[np.ix_(old, old)]
-        gram[count:] = stacked[count:] @ stacked.T
-        gram[:, count:] = gram[count:].T
-        return Fit(self.regression, terms, stacked, gram, np.concatenate(products))
+                    columns.append(column)
+                    products = np.append(products, product)
+                    grown = np.empty((len(columns), len(columns)))
+                    grown[:-1, :-1], grown[-1] = gram, [column @ other for other in columns]
+                    grown[:, -1], gram = grown[-1], grown
+        return Fit(self.regression, terms, columns, gram, products)
 
-    def gains(
-        self, cross: Floats, energy: Floats, products: Floats, instead_of: Change | None = None
-    ) -> Floats:
-        """The fall in χ² from adding each candidate column alone, or in place of a change.
+    def gains(self, cross: Floats, energy: Floats, products: Floats) -> Floats:
+        """The fall in χ² from adding each candidate column alone.
 
         Candidates come as their products with the fitted columns, themselves and the response.
         """
-        coef, covariance = self.coef, self.covariance
-        if instead_of is not None:
-            pull = covariance[self.place[instead_of]]
-            variance = pull[self.place[instead_of]]
-            coef = coef - pull * coef[self.place[instead_of]] / variance
-            covariance = covariance - np.outer(pull, pull) / variance
-        unexplained = energy - np.sum(cross @ covariance * cross, axis=1)
-        return (products - cross @ coef) ** 2 / np.maximum(unexplained, 1e-9 * energy + 1e-300)
+        return _gains(cross, energy, products, self.coef, self.covariance)
+
+    def gains_elsewhere(self, change: Change, places: Integers) -> Floats:
+        """What the change gains at each row of start and end, if it leaves its own place.
+
+        The columns differ from its own on a few links only, so the cost does not grow with the log.
+        """
+        own, places = self.place[change], np.concatenate([change.rows, places])
+        first, last = self.regression.design.blocks.rows.searchsorted([places.min(), places.max()])
+        links = slice(max(first - 2, 0), last + _MEMORY_LINKS)
+        lines, products = self.regression.candidates(kind_of(change.target), *places.T, links)
+        cross = lines @ np.array([column[links] for column in self._columns]).T
+        energy = np.einsum("ij,ij->i", lines, lines)
+        pull = self.covariance[own] / self.covariance[own, own]
+        return _gains(
+            cross[1:] - cross[0] + self.gram[own],
+            energy[1:] - energy[0] + self.gram[own, own],
+            products[1:] - products[0] + self.products[own],
+            self.coef - pull * self.coef[own],
+            self.covariance - np.outer(pull, self.covariance[own]),
+        )
 
     def fitted_rows_m3(self) -> Floats:
         """The imbalance that the fit gives each row of the ledger."""
@@ -250,3 +275,10 @@ class Fit:
     @property
     def residual_m3(self) -> Floats:
         return self.regression.noise.colour(self.white_residual)
+
+
+def _gains(
+    cross: Floats, energy: Floats, products: Floats, coef: Floats, covariance: Floats
+) -> Floats:
+    unexplained = energy - np.sum(cross @ covariance * cross, axis=1)
+    return (products - cross @ coef) ** 2 / np.maximum(unexplained, 1e-9 * energy + 1e-300)

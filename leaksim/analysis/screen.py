@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from leaksim.analysis import stalls
-from leaksim.analysis.sequences import bridged, covered, resolution, running_median, spans, windows
+from leaksim.analysis.sequences import bridged, covered, median_of_five, resolution, spans, windows
 from leaksim.analysis.spikes import Spikes, find_jumps, find_spikes, jump_sd, jump_sizes
 from leaksim.estimators.arrays import Flags, Floats
 from leaksim.model.channels import METER_ROLES
@@ -130,7 +130,7 @@ class _Screen:
 
     def _screen_flow(self, index: int) -> None:
         flow_m3h = self.raw.series[index].values
-        size_m3h = np.abs(running_median(bridged(flow_m3h, self.time_s), 3))
+        size_m3h = np.abs(median_of_five(bridged(flow_m3h, self.time_s)))
         scale_m3h = np.maximum(size_m3h, 0.3 * size_m3h.mean() or 1.0)
         found = self.found[index] = find_spikes(
             flow_m3h, self.time_s, scale_m3h, resolution(flow_m3h), size_m3h == scale_m3h
@@ -224,7 +224,7 @@ class _Screen:
 
     def _find_stuck_meters(self) -> None:
         """A zero is a natural reading, so only the balance can show that it is false."""
-        cumulative_m3 = running_median(self._cumulative_m3(), 2)
+        cumulative_m3 = median_of_five(self._cumulative_m3())
         loss_m3 = max(float(np.median(np.diff(cumulative_m3[::_LOSS_ROWS]))) / _LOSS_ROWS, 0)
         for index in self.meters:
             one = self.series[index]

@@ -3,7 +3,7 @@
 Every move is kept only if it lowers the fit's cost, so the search ends.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import islice, pairwise
 
@@ -17,6 +17,8 @@ EDGE_ROWS = 6
 """A change needs this many rows after it, and before it, to differ from one bad reading."""
 _WORTHWHILE = 0.5
 _MOST_STAIRS = 4
+_CLEAR = 10 * STEP_PENALTY
+_LEAST_SHARE = 0.002
 
 
 def prune(fit: Fit) -> Fit:
@@ -31,7 +33,7 @@ def prune(fit: Fit) -> Fit:
 
 def refine(fit: Fit, pulses: bool = True) -> Fit:
     """The best fit that local moves reach. With `pulses`, it also seeks short changes."""
-    fit = _settle(prune(fit), set())
+    fit = _settle(prune(fit), ())
     while len(fit.changes) < MOST_CHANGES:
         for addition in islice(_additions(fit), 1 + pulses):
             grown = _settle(addition, set(fit.changes) - _near_new(addition, fit))
@@ -49,13 +51,13 @@ def centre_steps(fit: Fit) -> Fit:
     The likelihood is ragged, and flat while a step can have no effect, as when the pump is off.
     """
     stamps_s = fit.regression.design.ledger.time_s
-    strides = np.geomspace(1, len(stamps_s) / 20 + 1, 30).astype(int)
+    strides = np.geomspace(1, min(len(stamps_s) / 20, 1000) + 1, 30).astype(int)
     for change in (one for one in fit.changes if not (one.is_ramp or one.planned)):
         rows = np.unique(
             _steps_at(fit, change.start + np.concatenate([-strides, [0], strides])), axis=0
         )
         if len(rows) > 1 and change in fit.place:
-            gains = _gains(fit, change, rows)
+            gains = fit.gains_elsewhere(change, rows)
             weights = np.exp((gains - gains.max()) / 2) * np.gradient(stamps_s[rows[:, 0] - 1])
             row = int(rows[np.cumsum(weights).searchsorted(weights.sum() / 2), 0])
             fit = fit.revised([change], [replace(change, start=row, end=row)])
@@ -69,7 +71,7 @@ def _near_new(fit: Fit, before: Fit) -> set[Change]:
     return {one for i in differ for one in both[max(i - 1, 0) : i + 2]}
 
 
-def _settle(fit: Fit, settled: set[Change]) -> Fit:
+def _settle(fit: Fit, settled: Collection[Change]) -> Fit:
     """Try every move on each unsettled change, until none helps."""
     settled = set(settled)
     while waiting := [one for one in fit.changes if one not in settled and not one.planned]:
@@ -111,16 +113,23 @@ def _moves(fit: Fit, change: Change) -> Iterator[Fit]:
 
 
 def _merges(fit: Fit, first: Change, second: Change) -> Iterator[Fit]:
-    """One change in place of two neighbours."""
+    """One change in place of two neighbours, unless they clearly pull opposite ways."""
+    clear = all(fit.significance(one) > _CLEAR for one in (first, second))
+    if clear and fit.effect_m3h(first) * fit.effect_m3h(second) < 0:
+        return
     start, end = first.start, max(first.end, second.end)
     middle, half = (start + end) // 2, (end - start) // 2
-    wide = _within(fit, np.array([[start - half, end + half]]))[0].tolist()
-    places = [(first.start, first.end), (second.start, second.end), (middle, middle), wide]
-    merged = [
-        Change(*place, target) for place in places for target in fit.regression.design.targets
-    ]
-    without = fit.revised([first, second])
-    best = max(merged, key=lambda one: _gains(without, one, np.array([[one.start, one.end]]))[0])
+    places = np.concatenate(
+        [first.rows, second.rows, [[middle, middle], [start - half, end + half]]]
+    )
+    places, without = _within(fit, places), fit.revised([first, second])
+    options = []
+    for target in fit.regression.design.targets:
+        lines, products = fit.regression.candidates(kind_of(target), *places.T)
+        gains = without.gains(lines @ without.lines.T, np.sum(lines**2, axis=1), products)
+        merged = [Change(*place, target) for place in places.tolist()]
+        options += [(gain - one.penalty, one) for gain, one in zip(gains, merged, strict=True)]
+    best = max(options)[1]
     trial = without.revised(add=[best])
     if trial.cost < fit.cost + (without.cost - fit.cost) / 3 + STEP_PENALTY:
         yield _placed(trial, best)
@@ -141,16 +150,6 @@ def _steps_at(fit: Fit, rows: Integers) -> list[list[int]]:
     return _within(fit, np.column_stack([rows, rows])).tolist()
 
 
-def _gains(fit: Fit, change: Change, places: Integers) -> np.ndarray:
-    """What each place would gain for this change, net of a ramp's penalty."""
-    starts, ends = places.T
-    lines, products = fit.regression.candidates(kind_of(change.target), starts, ends)
-    energy = np.einsum("ij,ij->i", lines, lines)
-    instead_of = change if change in fit.place else None
-    gains = fit.gains(lines @ fit.lines.T, energy, products, instead_of)
-    return gains - RAMP_PENALTY * (ends > starts)
-
-
 def _placed(fit: Fit, *changes: Change, widen: bool = False) -> Fit:
     """Move each change in turn to its best rows. With `widen`, a step may become a ramp."""
     moved: dict[Change, Change] = {}
@@ -165,8 +164,9 @@ def _placed(fit: Fit, *changes: Change, widen: bool = False) -> Fit:
 
 
 def _best_place(fit: Fit, change: Change, widen: bool) -> tuple[int, int]:
-    """A pattern search with strides from one row to the whole log, narrowing as it closes in."""
-    place, reach = np.array([change.start, change.end]), len(fit.regression.design.ledger) / 2
+    """A pattern search with strides from one row to the next change, narrowing as it closes in."""
+    place, rows = change.rows[0], len(fit.regression.design.ledger)
+    reach = max(rows / max(len(fit.changes), 2), change.end - change.start)
     for _ in range(12):
         strides = np.unique(np.geomspace(1, reach, 7).round().astype(int))
         if place[1] > place[0]:
@@ -176,7 +176,7 @@ def _best_place(fit: Fit, change: Change, widen: bool) -> tuple[int, int]:
             shifts, steps = [(-1, 1)] if widen else [(1, 1)], [place]
         offsets = np.multiply.outer(np.concatenate([strides, -strides]), shifts).reshape(-1, 2)
         places = _within(fit, np.concatenate([steps, place + offsets]))
-        gains = _gains(fit, change, places)
+        gains = fit.gains_elsewhere(change, places) - RAMP_PENALTY * (places[:, 1] > places[:, 0])
         best = int(gains.argmax())
         if gains[best] > gains[0] + 0.05:
             reach = max(4 * np.abs(places[best] - place).max(), 4)
@@ -196,15 +196,17 @@ def _additions(fit: Fit) -> Iterator[Fit]:
     regression, design = fit.regression, fit.regression.design
     rows = _within(fit, np.column_stack([design.blocks.rows] * 2))[:, 0].tolist()
     whites = regression.whiten(design.signatures[[kind_of(one) for one in design.targets]])
-    steps, pulses = [], []
+    steps, pulses, least_m3h = [], [], _LEAST_SHARE * design.flow_m3h
     for target, white in zip(design.targets, whites, strict=True):
         energy, cross = _suffix_sums(white**2), _suffix_sums(white * fit.lines).T
         products = _suffix_sums(white * regression.response)
         products += regression.noise_credit(kind_of(target), design.blocks.rows)
         gains = fit.gains(cross, energy, products)
+        # A long log makes any wander significant. Leave alone what is too small to matter.
+        scores = products - cross @ fit.coef
+        gains[gains * abs(design.effects_m3h[target]) < np.abs(scores) * least_m3h] = 0
         best = int(gains.argmax())
         steps.append((gains[best], [Change(rows[best], rows[best], target)]))
-        scores = products - cross @ fit.coef
         for width in 2 ** np.arange(1, int(np.log2(len(rows) / 2))):
             energies = energy[:-width] - energy[width:] + 1e-9 * energy[0] + 1e-300
             gains = (scores[:-width] - scores[width:]) ** 2 / energies

@@ -8,7 +8,7 @@ import numpy as np
 from leaksim.analysis.readout import effects_m3
 from leaksim.analysis.regression import Fit
 from leaksim.analysis.screen import Screened, step_hours
-from leaksim.analysis.sequences import bridged, covered, episodes, running_median, spans
+from leaksim.analysis.sequences import bridged, covered, episodes, median_of_five, spans
 from leaksim.estimators.arrays import Flags, Floats, Integers
 from leaksim.model.events import Event
 from leaksim.model.readings import Readings
@@ -21,7 +21,7 @@ _JUMP_HOURS = 0.25
 
 def sensor_events(raw: Readings, screened: Screened) -> Iterator[Event]:
     time_s, hours = raw.time_s, step_hours(raw.time_s)
-    for row in np.flatnonzero(hours > _FEWEST_FAULTY_ROWS * running_median(hours, 5)):
+    for row in np.flatnonzero(hours > _FEWEST_FAULTY_ROWS * median_of_five(hours)):
         onset_s, ended_s = time_s[row - 1 : row + 1].tolist()
         yield Event(kind="sensor", fault="gap", onset_s=onset_s, ended_s=ended_s)
     for series, frozen, spikes in zip(

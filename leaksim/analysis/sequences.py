@@ -29,8 +29,17 @@ def windows(values: Floats, reach: int) -> Floats:
     return sliding_window_view(np.pad(values, reach, mode="reflect"), 2 * reach + 1)
 
 
-def running_median(values: Floats, reach: int) -> Floats:
-    return np.sort(windows(values, reach), axis=1)[:, reach]
+def middle(a: Floats, b: Floats, c: Floats) -> Floats:
+    """The median of three series."""
+    return np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))
+
+
+def median_of_five(values: Floats) -> Floats:
+    """A running median by comparisons alone, which is much faster than sorting."""
+    a, b, c, d, e = windows(values, 2).T
+    # Neither the least nor the greatest of four values can be the median of five.
+    second = np.maximum(np.minimum(a, b), np.minimum(c, d))
+    return middle(second, np.minimum(np.maximum(a, b), np.maximum(c, d)), e)
 
 
 def robust_sd(deviations: Floats) -> float:
@@ -48,7 +57,7 @@ def resolution(values: Floats) -> float:
 
 def outside(values: Floats, one: Floats, other: Floats) -> Floats:
     """How far each value lies beyond the range between two others, with its sign."""
-    return values - np.clip(values, np.minimum(one, other), np.maximum(one, other))
+    return values - middle(values, one, other)
 
 
 def bridged(values: Floats, time_s: Floats) -> Floats:

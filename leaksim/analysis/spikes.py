@@ -1,10 +1,11 @@
 """Single bad readings, and sudden jumps in the cumulative balance."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
-from leaksim.analysis.sequences import outside, robust_sd, running_median, windows
+from leaksim.analysis.sequences import median_of_five, middle, outside, robust_sd, windows
 from leaksim.estimators.arrays import Flags, Floats
 
 _SPIKE_SDS = 3.5
@@ -45,7 +46,7 @@ def find_spikes(
         return np.maximum(robust_sd((deviations / scale)[rows & measured]) * scale, least_sd)
 
     step_sd = sd_of(np.diff(values, prepend=np.nan), ~spiking)
-    off_median = np.abs(values[known] - running_median(values[known], 2))
+    off_median = np.abs(values[known] - median_of_five(values[known]))
     spiking[known] = off_median > 2 * step_sd[known]
     # Near either end a neighbour may be lacking, and then a trend looks like a spike.
     at_end = np.isin(np.arange(len(values)), known[[0, 1, 2, -3, -2, -1]])
@@ -77,12 +78,10 @@ def jump_sizes(cumulative_m3: Floats) -> Floats:
 
     A change of slope, which is what a leak makes, gives nothing.
     """
-    near = windows(cumulative_m3, JUMP_REACH)
-    rise = (near[:, JUMP_REACH:-1].sum(axis=1) - near[:, :JUMP_REACH].sum(axis=1)) / JUMP_REACH
-    around = windows(rise, 2 * JUMP_REACH)
-    before, after = (
-        np.sort(side, axis=1)[:, 1] for side in (around[:, :JUMP_REACH], around[:, -JUMP_REACH:])
-    )
+    kernel = np.repeat([0.0, 1.0, -1.0], [1, JUMP_REACH, JUMP_REACH])
+    rise = np.convolve(np.pad(cumulative_m3, JUMP_REACH, "reflect"), kernel / JUMP_REACH, "valid")
+    around = windows(rise, 2 * JUMP_REACH).T
+    before, after = middle(*around[:3]), middle(*around[-3:])
     return outside(rise, before, after)
 
 
@@ -93,7 +92,9 @@ def jump_sd(sizes_m3: Floats, least_m3: float) -> float:
 
 def find_jumps(sizes_m3: Floats, sd_m3: Floats, doubt_m6: Floats) -> Flags:
     """The rows around each jump too large for the noise and for the rows' own known doubt."""
-    limit_m3 = _JUMP_SDS * np.sqrt(sd_m3**2 + windows(doubt_m6, JUMP_REACH).sum(axis=1) / 4)
+    limit_m3 = _JUMP_SDS * np.sqrt(sd_m3**2 + sum(windows(doubt_m6, JUMP_REACH).T) / 4)
     size_m3 = np.abs(sizes_m3)
-    peaks = (size_m3 > limit_m3) & (size_m3 >= 0.6 * windows(size_m3, JUMP_REACH).max(axis=1))
+    peaks = (size_m3 > limit_m3) & (
+        size_m3 >= 0.6 * reduce(np.maximum, windows(size_m3, JUMP_REACH).T)
+    )
     return np.convolve(peaks, np.ones(3), "same") > 0

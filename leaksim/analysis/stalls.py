@@ -83,4 +83,4 @@ def brimming(
     runs = spans(full)
     surplus_m3, entered_m3 = _within(runs, net_m3), _within(runs, inflow_m3)
     spilling = runs[surplus_m3 > np.maximum(3 * band_m3, 0.2 * entered_m3)]
-    return covered(np.minimum(spilling + [0, 1], len(full)), len(full))
+    return covered(np.minimum(np.add(spilling, [0, 1]), len(full)), len(full))
