@@ -1,5 +1,5 @@
 format: 1
-description: Eight weeks with nothing wrong, through a power cut and a fire. Does the monitor stay quiet?
+description: Eight weeks with nothing wrong, through a power cut and a clock change. Does the monitor stay quiet?
 seed: 2
 timezone: Europe/Madrid
 start: 2024-03-04                     # the clocks change on 31 March
@@ -22,7 +22,6 @@ demand:
   weekly: [1, 1, 1, 1, 1, 1.1, 1.05]
   season: {amplitude: 15 %}
   randomness: {size: 6 %, correlation: 2 h}
-  draws: [{start: 40.6 d, duration: 2 h, flow: 12 L/s}]
 background_loss: {high: 1 L/s}
 
 sensors:

@@ -8,7 +8,7 @@ tank:
   table: [[0 m, 0 m3], [1 m, 80 m3], [2 m, 200 m3], [4 m, 500 m3]]
   height: 4 m
   initial_level: 3.2 m
-float_valve: {flow: 110 m3/h, open_below: 2.6 m, shut_above: 4.15 m}
+float_valve: {flow: 110 m3/h, open_below: 2.6 m, shut_above: 4.22 m}
 
 demand:
   mean: 60 m3/h

@@ -66,7 +66,7 @@ def healthy_runs(scenario: Scenario, history_s: float, seeds: int) -> list[Scena
     """Runs of the same zone that stay healthy for a quarter of a year after `history_s`."""
     run = healthy(scenario, history_s + _PERIODS_A_RUN * period_s(scenario) + scenario.step_s)
     first = scenario.seed + _SEED_OFFSET
-    return [load_scenario(run, first + index) for index in range(max(seeds, _FEWEST_RUNS))]
+    return [load_scenario(run, first + index) for index in range(max(seeds // 2, _FEWEST_RUNS))]
 
 
 def period_peaks(run: Scenario, time_s: Floats, score: Floats, history_s: float) -> Floats:

@@ -24,7 +24,11 @@ class Marks:
     """Leak and meter events that answer to nothing."""
 
     def raised_s(self, true: Event) -> float | None:
-        return self.found[true.id].raised_s if true.id in self.found else None
+        """The first alarm for it, even if a later event was the one to name it right."""
+        if true.id not in self.found:
+            return None
+        alarms = [self.found[true.id], *(one for one in self.false if _raised_during(one, true))]
+        return min(alarm.raised_s or alarm.onset_s for alarm in alarms)
 
 
 def mark_events(true_events: Sequence[Event], events: Sequence[Event]) -> Marks:

@@ -67,6 +67,6 @@ def _logging(scenario: Scenario) -> Iterator[Setup]:
     if scenario.step_s > 60:
         step_s = max(60, 60 * (scenario.step_s // (60 * _FASTER)))
         description = (
-            f"A row every {spoken_duration(step_s)}, not {spoken_duration(scenario.step_s)}"
+            f"A row every {spoken_duration(step_s)} in place of {spoken_duration(scenario.step_s)}"
         )
         yield Setup("faster-logging", description, revised(scenario, step=f"{step_s} s"))

@@ -27,6 +27,12 @@ def test_a_missed_leak_does_not_take_the_event_of_the_next():
     assert list(marks.found) == [2]
 
 
+def test_the_delay_ends_at_the_first_alarm_under_any_name():
+    leak = true(1, "leak", 5)
+    marks = mark_events([leak], [raised("meter", 6), raised("leak", 8)])
+    assert (marks.raised_s(leak), len(marks.false)) == (6 * DAY_S, 1)
+
+
 def test_the_wrong_meter_is_a_wrong_diagnosis():
     truth = [true(1, "meter", 5, channel="supply")]
     assert mark_events(truth, [raised("meter", 6, channel="inflow")]).misnamed == {1}
