@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _BUCKETS = 700  # about four to a millimetre
-_LONGEST_DRAWN_IN_FULL_S = 6 * WEEK_S
+_LONGEST_DRAWN_IN_FULL_S = 10 * WEEK_S
 _GAP_STEPS = 4
 
 

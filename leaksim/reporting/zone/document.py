@@ -49,14 +49,15 @@ def _details(result: Result, plots: ZonePlots) -> list[Block]:
     timeline, display = plots.timeline, plots.timeline.display
     sections: dict[str, Any] = result.sections
     indicators, findings = sections.get("indicators"), sections.get("analysis")
-    changes = front_page.changes(result)
-    unlisted = changes if len(changes) > front_page.MAX_EVENTS else []
+    changes = [event for event in result.events if event.kind in ("leak", "meter")]
+    if len(changes) <= front_page.MAX_EVENTS and not any(event.withdrawn for event in changes):
+        changes = []  # page one has them all
     doubts = [note.text for note in result.notes if note.topic == "identifiability"]
     return [
         *section("Signals", _signals(result, plots), _consumption(plots)),
         *section("Water as metered", balance.volumes_table(result, display)),
         *section("Faults and overflows", faults_table(result.events, timeline.end_s, display)),
-        *section("All leaks and meter changes", events_table(unlisted, display)),
+        *section("All leaks and meter changes", events_table(changes, display)),
         *section("Estimates over time", _estimates(plots)),
         *section("What the data cannot separate", Bullets(doubts)),
         *(night_flow.pages(indicators, timeline) if indicators else []),

@@ -28,6 +28,7 @@ MAX_EVENTS = 5
 def blocks(result: Result, plots: ZonePlots) -> list[Block]:
     display = plots.timeline.display
     answer = verdict(result.events, result.notes, display, can_tell=_has_enough_data(result))
+    changes = standing(result.events, "leak", "meter")
     true_events = getattr(result.sections.get("truth"), "events", [])
     truth = None if plots.truth is None else plots.truth.iloc[-1].to_dict()
     estimates = estimates_table(result.estimates, display, "At the end of the log", truth)
@@ -35,16 +36,12 @@ def blocks(result: Result, plots: ZonePlots) -> list[Block]:
         replace(answer, sentences=[*answer.sentences, *_standing_loss(result, display)]),
         Tiles(_tiles(result, display)),
         _plot(result, plots),
-        *section("Leaks and meter changes", events_table(changes(result), display, MAX_EVENTS)),
+        *section("Leaks and meter changes", events_table(changes, display, MAX_EVENTS)),
         *section(
             "What really happened", events_table(true_events, display, MAX_EVENTS, "result.json")
         ),
         *(section("Estimates", estimates) if _can_tell(result) else []),
     ]
-
-
-def changes(result: Result) -> list[Event]:
-    return [event for event in result.events if event.kind in ("leak", "meter")]
 
 
 def _has_enough_data(result: Result) -> bool:
@@ -128,7 +125,7 @@ def close_up(plots: ZonePlots) -> Timeline | None:
 
 def _plot(result: Result, plots: ZonePlots) -> Plot:
     names = plots.telling_names()
-    if not names or not (_can_tell(result) or changes(result)):
+    if not names or not (_can_tell(result) or standing(result.events, "leak", "meter")):
         roles = [role for role in METER_ROLES if result.readings.of(role)]
         signals = [plots.signal(result.readings, role) for role in roles]
         return Plot(signals, "Readings as the site file gives them.", 60 / len(roles))

@@ -18,6 +18,7 @@ from leaksim.reporting.zone.plots import ZonePlots
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_MAX_MONTHS = 24
 _MAX_PERIODS = 6
 _MAX_POINTS = 1200
 _MAX_KEYED_TERMS = 4
@@ -94,7 +95,7 @@ def _methods_table(methods: list[MethodFit], plots: ZonePlots) -> Table:
     rows = [
         [fit.label, *(unit.stacked(fit.estimates.get(name)) for name, unit in units.items())]
         for fit in methods
-        if fit.estimates
+        if fit.estimates and len(methods) > 1
     ]
     if rows and plots.truth is not None:
         last = plots.truth.iloc[-1]
@@ -105,7 +106,7 @@ def _methods_table(methods: list[MethodFit], plots: ZonePlots) -> Table:
 
 
 def _months(findings: Findings, display: Display) -> Table:
-    volume, months = display.volume, findings.months
+    volume, months = display.volume, findings.months[-_MAX_MONTHS:]
     decimals = decimals_for(max((m.metered_input_m3 for m in months), default=0) / volume.size)
     columns = {
         "Month": [month.month for month in months],
@@ -122,6 +123,8 @@ def _months(findings: Findings, display: Display) -> Table:
         f"Volumes in {volume.label}, after calibration, with 95% intervals. Meter error is what "
         "miscalibration adds to the metered imbalance."
     )
+    if len(months) < len(findings.months):
+        caption += f" monthly_balance.csv has all {len(findings.months)} months."
     rows = list(zip(*columns.values(), strict=True))
     return Table(list(columns), rows, "l" + "r" * (len(columns) - 1), caption)
 

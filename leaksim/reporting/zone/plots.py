@@ -61,12 +61,15 @@ class ZonePlots:
         return [self.timeline.line(axes, self.truth, name, unit, label="Truth", **marks.TRUTH)]
 
     def draw_consumption(self, axes: "Axes") -> None:
-        """Daily means, or the hours themselves where the log is short enough to show them."""
+        """Means over the shortest period that the log's length leaves room to show."""
         flow, timeline = self.timeline.display.flow, self.timeline
         table = timeline.within(self.trajectory[["time_s", "outflow_m3h", "expected_outflow_m3h"]])
-        if by_day := timeline.span_s > 3 * WEEK_S:
-            rows = timeline.thin(table, "count", DAY_S).drop(columns="time_s").to_numpy()
-            table = timeline.thin(table, "mean", DAY_S)
+        period = "hour"
+        if timeline.span_s > 3 * WEEK_S:
+            period, width_s = ("day", DAY_S) if timeline.span_s < 30 * WEEK_S else ("week", WEEK_S)
+            rows = timeline.thin(table, "count", width_s).drop(columns="time_s").to_numpy()
+            table = timeline.thin(table, "mean", width_s)
+            # A mean over part of a period would show the daily cycle.
             table.iloc[:, 1:] = table.iloc[:, 1:].where(rows > 0.9 * np.nanmedian(rows[:, 0]))
         timeline.line(axes, table, "outflow_m3h", flow, color=marks.BLUE, label="Measured")
         expected = {"color": marks.BLACK, "linewidth": 0.7, "label": "Expected"}
@@ -74,7 +77,7 @@ class ZonePlots:
         marks.ignore_wild_values(axes, table.iloc[:, 1:].to_numpy() / flow.size)
         self._mark_events(axes, self._events_behind("new_leak_m3h"))
         timeline.frame(axes)
-        marks.name_panel(axes, f"Consumption by {'day' if by_day else 'hour'}", flow.label)
+        marks.name_panel(axes, f"Consumption by {period}", flow.label)
 
     def _draw_estimate(self, name: str, evidence: pd.DataFrame | None, axes: "Axes") -> None:
         unit, line = unit_of(name, self.timeline.display), self.timeline.line
