@@ -27,7 +27,7 @@ def compare_strategies(
     scenarios: Sequence[ScenarioSource],
     strategies: Sequence[StrategySource] | None = None,
     *,
-    seeds: int = 20,
+    seeds: int = 12,
     seed: int | None = None,
     false_alarms_per_year: float | None = None,
     workers: int | None = None,
