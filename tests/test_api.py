@@ -66,10 +66,10 @@ def test_a_useless_folder_is_refused_before_the_work(tmp_path):
 
 
 def test_bundled_scenarios_and_a_site_satisfy_the_schemas():
-    scenario_schema = leaksim.schema("scenario")
+    validator = jsonschema.Draft202012Validator(leaksim.schema("scenario"))
     for scenario in leaksim.scenarios():
         content = json.dumps(yaml.safe_load(scenario.path.read_text("utf-8")), default=str)
-        jsonschema.validate(json.loads(content), scenario_schema)
+        validator.validate(json.loads(content))
     site = {"tank": {"area": "300 m2"}, "channels": {"inflow": {"column": "FI", "unit": "L/s"}}}
     jsonschema.validate(site, leaksim.schema("site"))
     with pytest.raises(jsonschema.ValidationError):

@@ -102,5 +102,5 @@
 #block(below: 1.8em, text(muted, report.subtitle))
 #for it in report.summary { lay-out.at(it.kind)(it) }
 // Page one stands alone, unless the details are too few to need a page or it has already spilt.
-#if report.details.len() > 2 { need-room(170mm) }
+#if report.details.len() > 2 and report.details.first().room_mm == 0 { need-room(170mm) }
 #for it in report.details { lay-out.at(it.kind)(it) }
