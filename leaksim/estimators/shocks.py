@@ -24,7 +24,7 @@ class Hindsight(NamedTuple):
     noise_found: Floats
     """(T, 1 + m): squared score of each row's observation noise, then of its process noises."""
     noise_expected: Floats
-    """Their expectations. Their ratio, summed over rows, is the factor that a variance is off by."""
+    """Their expectations. The ratio of the sums is the factor that a variance is off by."""
 
 
 def look_back(rows: Rows, trace: Trace, onsets: Integers) -> Hindsight:

@@ -163,15 +163,12 @@ def filter_rows(
     if bank is None or test is None:
         bank, test = _NO_BANK, _NO_TEST
     work = np.empty((2, max(n, bank.lanes.shape[1])))
-    done = _filter_rows(
-        rows, belief, bank, test, plans or _NO_PLANS, trace, work, first_row, gate_z, clip_z
-    )
+    done = _filter_rows(rows, belief, bank, test, plans, trace, work, first_row, gate_z, clip_z)
     return trace if done == count else Trace(*(part[:done] for part in trace))
 
 
 _NO_BANK = Bank.empty(0, 0, 0)
 _NO_TEST = ChangeTest(np.empty((0, 0)), np.empty((3, 0)), np.empty(0, dtype=bool), math.inf)
-_NO_PLANS = Plans(steps.KEEP, np.empty((0, 0, 0, 0)), np.empty(0, dtype=np.int64), np.empty((0, 0)))
 
 
 @compiled
@@ -180,7 +177,7 @@ def _filter_rows(
     belief: Belief,
     bank: Bank,
     test: ChangeTest,
-    plans: Plans,
+    plans: Plans | None,
     trace: Trace,
     work: Floats,
     first_row: int,
@@ -188,12 +185,13 @@ def _filter_rows(
     clip_z: float,
 ) -> int:
     x, P, recent = belief
-    n, p = len(x), plans.packed.shape[2]
+    n = len(x)
     spread, testing = work[0], bank.lanes.shape[1] > 0
     for t in range(len(rows.observed)):
-        share = 0.0
-        if plans.kind != steps.KEEP:
+        # With no plans, numba leaves forgetting out, which halves the time to compile.
+        if plans is not None:
             plan = plans.packed[plans.of_row[t]]
+            p = plan.shape[1]
             share = forget(n, p, P, plans.kind, plan, plans.regressors[t], recent[1], spread)
         propagate(n, x, P, rows.links, rows.weights[t], rows.mean_weights[t])
         x[0] += rows.drive[t]
@@ -218,8 +216,8 @@ def _filter_rows(
         for i in range(n):
             trace.gains[t, i] = spread[i] * precision
 
-        if share > 0:
-            regularise(n, p, x, P, plans.packed[plans.of_row[t]], share, spread)
+        if plans is not None:
+            regularise(n, p, x, P, plan, share, spread)
         if len(trace.means):
             for i in range(n):
                 trace.means[t, i] = x[i]

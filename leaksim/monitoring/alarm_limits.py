@@ -5,14 +5,21 @@ from numpy.typing import ArrayLike
 
 from leaksim.estimators.arrays import Floats
 
-# Overlapping onsets at one level exceed z about this many times φ(z)·z per horizon's length.
-# Measured on Gaussian noise; the limit moves by 1.4 when it is off by a factor of two.
-_CROSSINGS_PER_HORIZON = 0.25
+# Overlapping onsets at one level exceed z up to this many times z·φ(z) per horizon's length,
+# as measured on Gaussian noise. The limit moves by 1.4 when it is off by a factor of two.
+_CROSSINGS_PER_HORIZON = 0.9
 
 
-def gaussian_limit(horizons_per_year: ArrayLike, alarms_per_year: ArrayLike) -> Floats:
+def crossings_per_horizon(horizon_rows: ArrayLike, smoothing_rows: float) -> Floats:
+    """A statistic that is smooth over its horizon crosses a high limit less often than a rough
+    one. The form is Siegmund's correction for a walk that is watched at intervals."""
+    roughness = np.exp(-2.5 * np.sqrt(np.divide(smoothing_rows, horizon_rows)))
+    return _CROSSINGS_PER_HORIZON * (0.1 + 0.9 * roughness)
+
+
+def gaussian_limit(crossings_per_year: ArrayLike, alarms_per_year: ArrayLike) -> Floats:
     """The z² that one side of a test with known noise exceeds at this rate."""
-    odds = _CROSSINGS_PER_HORIZON * np.divide(horizons_per_year, alarms_per_year)
+    odds = np.divide(crossings_per_year, alarms_per_year)
     limit = np.full(np.shape(odds), 20.0)
     for _ in range(3):
         limit = np.maximum(2 * np.log(odds * np.sqrt(limit / (2 * np.pi))), 9.0)

@@ -19,13 +19,13 @@ _FAULTS: dict[int, Literal["frozen", "silent", "gap"]] = {
 _SPIKING = -1
 # A fault that returns this soon is the same happening.
 _RELAPSE_S = HOUR_S
-# Spikes are an event once their heights, in usual changes, add up to this within a day of each other.
+# Spikes less than a day apart are an event once their heights, in usual changes, add up to this.
 _SPIKING_HEIGHT = 24.0
 
 
 @dataclass
 class Episodes:
-    """One sensor's faults so far, as JSON values: verdict, onset, raised, ended and a running sum."""
+    """One sensor's faults so far, each a list: verdict, onset, raised, ended and a running sum."""
 
     records: list[list] = field(default_factory=list)
     verdict: int = checks.SOUND

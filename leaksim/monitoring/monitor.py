@@ -14,12 +14,12 @@ from leaksim.model.results import Exportable, Result
 from leaksim.model.site import Site
 from leaksim.monitoring.balance.watch import BalanceWatch
 from leaksim.monitoring.district.indicators import night_indicators
-from leaksim.monitoring.district.watch import DistrictWatch
+from leaksim.monitoring.district.watch import FALSE_ALARMS_PER_YEAR, DistrictWatch
 from leaksim.monitoring.sensors import SensorScreen
 from leaksim.monitoring.strategies import StrategySource, load_strategy
-from leaksim.monitoring.watch import State
+from leaksim.monitoring.watch import State, Watch
 
-METERED_ALARMS_PER_YEAR, UNMETERED_ALARMS_PER_YEAR = 1.0, 3.0
+METERED_ALARMS_PER_YEAR = 1.0
 # Where the supply is metered, the watch for leaks beyond that meter gets this share of the budget.
 _DOWNSTREAM_SHARE = 0.15
 _CHUNK_ROWS = 16384
@@ -30,6 +30,7 @@ class Monitor:
 
     An alarm is raised when the `score` of the trajectory exceeds `threshold`, which is 1 at the
     site's false-alarm rate. With `alarms=False` rows are scored and no leak or meter is raised.
+    `downstream=False` leaves out the watch for leaks beyond a supply meter.
     """
 
     def __init__(
@@ -39,20 +40,23 @@ class Monitor:
         *,
         alarms: bool = True,
         threshold: float | None = None,
+        downstream: bool = True,
     ) -> None:
         self.site, self.strategy = site, load_strategy(strategy)
         self._screen = SensorScreen(site)
-        self._balance: BalanceWatch | None = None
+        # The first is the site's main watch.
+        self._watches: dict[str, Watch] = {}
         if site.channels.supply:
-            budget = site.false_alarms_per_year or METERED_ALARMS_PER_YEAR
+            self._budget = site.false_alarms_per_year or METERED_ALARMS_PER_YEAR
             limit = (1.0 if threshold is None else threshold) if alarms else math.inf
-            self._balance = BalanceWatch(
-                site, self.strategy, budget * (1 - _DOWNSTREAM_SHARE), limit
-            )
-            self._district = DistrictWatch(site, budget * _DOWNSTREAM_SHARE, alarms)
+            budget = self._budget * (1 - _DOWNSTREAM_SHARE)
+            self._watches["balance"] = BalanceWatch(site, self.strategy, budget, limit)
+            if downstream:
+                self._watches["district"] = DistrictWatch(site, self._budget - budget, alarms)
         else:
-            budget = site.false_alarms_per_year or UNMETERED_ALARMS_PER_YEAR
-            self._district = DistrictWatch(site, budget, alarms, threshold)
+            self._budget = site.false_alarms_per_year or FALSE_ALARMS_PER_YEAR
+            self._watches["district"] = DistrictWatch(site, self._budget, alarms, threshold)
+        self._main = next(iter(self._watches.values()))
 
     def update(self, readings: Readings) -> dict[str, Floats]:
         """Take the next rows, and return their columns of the trajectory."""
@@ -65,8 +69,7 @@ class Monitor:
 
     def events(self) -> list[Event]:
         """Every event so far, numbered in the order raised."""
-        balance = self._balance.events() if self._balance else []
-        found = [*self._screen.events(), *balance, *self._district.events()]
+        found = [event for part in self._parts().values() for event in part.events()]
         found.sort(key=lambda event: event.raised_s or 0)
         return [
             replace(event, id=number, cost=self.site.cost(event.volume_m3))
@@ -74,10 +77,14 @@ class Monitor:
         ]
 
     def estimates(self) -> dict[str, Estimate]:
-        return (self._balance or self._district).estimates()
+        return self._main.estimates()
 
     def notes(self) -> list[Note]:
-        return (self._balance or self._district).notes()
+        rate = f"Alarms are set for at most {self._budget:g} false leak or meter event(s) a year."
+        return [*self._main.notes(), Note("assumption", rate)]
+
+    def smallest_daily_leak_m3h(self) -> float | None:
+        return self._main.smallest_daily_leak_m3h()
 
     def result(self, readings: Readings, trajectory: dict[str, Floats] | pd.DataFrame) -> Result:
         """The result so far, given all the readings and the trajectory that `update` returned."""
@@ -86,7 +93,7 @@ class Monitor:
             events = [event for event in events if event.kind == "sensor"]
         sections: dict[str, Exportable] = {}
         notes = setup + self.notes()
-        if not self._balance and (indicators := night_indicators(readings, self.site)):
+        if not self.site.channels.supply and (indicators := night_indicators(readings, self.site)):
             sections["indicators"] = indicators
             notes += indicators.notes
         return Result(
@@ -97,24 +104,29 @@ class Monitor:
             events=events,
             trajectory=pd.DataFrame(trajectory, copy=False),
             notes=notes,
-            smallest_daily_leak_m3h=(self._balance or self._district).smallest_daily_leak_m3h(),
+            smallest_daily_leak_m3h=self.smallest_daily_leak_m3h(),
             sections=sections,
         )
 
     def state(self) -> State:
-        state = {"screen": self._screen.state(), "district": self._district.state()}
-        return state | ({"balance": self._balance.state()} if self._balance else {})
+        return {name: part.state() for name, part in self._parts().items()}
 
     def restore(self, state: State) -> None:
-        self._screen.restore(state["screen"])
-        self._district.restore(state["district"])
-        if self._balance:
-            self._balance.restore(state["balance"])
+        for name, part in self._parts().items():
+            part.restore(state[name])
+
+    def _parts(self) -> dict[str, SensorScreen | Watch]:
+        return {"screen": self._screen, **self._watches}
 
     def _update(self, readings: Readings) -> dict[str, Floats]:
         screening = self._screen.update(readings)
-        columns = {"time_s": readings.time_s} | self._district.update(readings, screening.suspect)
-        return columns | (self._balance.update(readings, screening) if self._balance else {})
+        columns = {"time_s": readings.time_s}
+        for watch in self._watches.values():
+            found = watch.update(
+                readings, screening if watch is self._watches.get("balance") else screening.suspect
+            )  # type: ignore
+            columns |= {name: values for name, values in found.items() if name not in columns}
+        return columns
 
 
 def monitor_readings(

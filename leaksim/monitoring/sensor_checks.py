@@ -112,12 +112,10 @@ def check_sensor(
             usual = m[_USUAL_CHANGE] * max(1.0, beside / m[_MEAN])
             verdicts[CHANGE, t], height = abs(back) / usual, min(abs(out), abs(back))
             lone = m[_RUN] == 0 and out * back > 0 and height > 0.5 * max(abs(out), abs(back))
-            short_pump_run = beside < 0.05 * m[_HIGHEST] and 0 < last < 1.2 * m[_HIGHEST]
-            if (
-                lone
-                and height > _SPIKE_CHANGES * usual
-                and not (may_rest_at_zero and short_pump_run)
-            ):
+            brief_switch = (
+                min(beside, abs(last)) < 0.05 * m[_HIGHEST] and abs(last) < 1.2 * m[_HIGHEST]
+            )
+            if lone and height > _SPIKE_CHANGES * usual and not (may_rest_at_zero and brief_switch):
                 verdicts[SPIKE, t], verdicts[EXCURSION, t] = height / usual, (out + back) / 2
         if min(abs(value), abs(last)) > 0.05 * m[_HIGHEST]:
             m[_MOVES] += 1

@@ -64,7 +64,7 @@ StrategySource = Strategy | Forgetting | Callable[..., Any] | Mapping[str, Any] 
 
 
 def load_strategy(source: StrategySource) -> Strategy:
-    """A strategy from a preset's name, a YAML or Python file, a mapping, an object or a function."""
+    """From a preset's name, a YAML or Python file, a mapping, a `Forgetting` or a function."""
     if isinstance(source, Strategy):
         return source
     if isinstance(source, Forgetting) or callable(source):

@@ -92,15 +92,15 @@ def test_row_by_row_equals_all_at_once(forgetting):
     assert_array_equal(single.coef_, RecursiveRidge(PRIOR, TAU, forgetting).fit(X, y).coef_)
 
 
-@pytest.mark.parametrize("row", [[0, 0, 0, 0], [120, -80, -1, 0]])
 @pytest.mark.parametrize("forgetting", STRATEGIES)
-def test_stays_positive_definite_through_ten_million_constant_rows(forgetting, row):
+def test_stays_positive_definite_through_ten_million_constant_and_zero_rows(forgetting):
     model = RecursiveRidge(PRIOR, TAU, forgetting)
-    X, y = np.tile(np.array(row, dtype=float), (100_000, 1)), np.ones(100_000)
-    for _ in range(100):
-        model.partial_fit(X, y)
-    assert np.isfinite(model.coef_).all()
-    assert np.linalg.eigvalsh(model.covariance_)[0] > 0
+    X, y = np.tile([120.0, -80, -1, 0], (100_000, 1)), np.ones(100_000)
+    for rows in (X, 0 * X):
+        for _ in range(50):
+            model.partial_fit(rows, y)
+        assert np.isfinite(model.coef_).all()
+        assert np.linalg.eigvalsh(model.covariance_)[0] > 0
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,6 @@ from leaksim.estimators.compiled import compiled
 _STEADY_BAND = 0.12
 # The same for the smoothed difference between inflow and supply.
 _NET_BAND, _NET_ROWS = 0.08, 8
-# Fewer odd readings in a row may be spikes, or a pump that ran for parts of intervals.
-_ROWS_TO_ACCEPT = 3
 _RUNNING_SHARE = 0.05
 # With a pressure channel the two loss states hold at the first pressure and this much above it.
 _PRESSURE_SPAN = 0.2
@@ -21,20 +19,22 @@ _AGITATED = 3.0
 (
     _HELD,
     _HIGHEST_HELD,
-    _DEPARTURES,
+    _DEPARTURE,
+    _OWED,
     _WAS_RUNNING,
     _WAS_STEADY,
     _HELD_SUPPLY,
     _ROWS,
     _MEAN_INFLOW,
     _MEAN_NET,
+    _MEAN_RUNNING,
     _INFLOW_VARIANCE,
     _NET_VARIANCE,
     _SMOOTH_NET,
     _HELD_NET,
-) = range(13)
+) = range(15)
 _FIRST_PRESSURE, _LAST_SHARE, _HIGH_H, _HIGH_SUM, _LOW_H, _LOW_SUM, _INFLOW, _SUPPLY = range(8)
-MEMORY = 13
+MEMORY = 15
 
 
 @compiled
@@ -51,7 +51,8 @@ def hold_steady(
     whether the inflow follows the supply.
 
     Without a tank nothing smooths the balance, so the supply lags a row to keep this row's noise
-    out. A step of zero marks an interval that is not metered.
+    out. A step of zero marks an interval that is not metered. The inflow is NaN until its
+    usual rate has been seen.
     """
     m = memory
     for t in range(len(step_h)):
@@ -63,34 +64,42 @@ def hold_steady(
         if not lag_supply or steady_supply == 0:
             steady_supply = m[_HELD_SUPPLY]
 
-        running = steady = departure = 0.0
+        running = steady = departure = owed = 0.0
         trickle = _RUNNING_SHARE * max(m[_HIGHEST_HELD], abs(supply))
         if flow > trickle:
+            if m[_OWED] > 0:
+                # The last low mean was no stop but a slower pump, which ran the whole interval.
+                running, m[_HELD] = m[_OWED], m[_HELD] * (1 - m[_OWED])
             if abs(flow - m[_HELD]) > _STEADY_BAND * m[_HELD]:
                 departure = 1.0 if flow > m[_HELD] else -1.0
-            departure += m[_DEPARTURES] if departure * m[_DEPARTURES] > 0 else 0.0
-            if abs(departure) >= _ROWS_TO_ACCEPT:
+            partial = departure < 0 and not instant
+            # One odd reading may be a spike.
+            if departure == m[_DEPARTURE] != 0 and not partial:
                 m[_HELD], m[_HIGHEST_HELD], departure = flow, max(m[_HIGHEST_HELD], flow), 0.0
-            running = flow / m[_HELD] if departure < 0 and not instant else 1.0
-            steady = running * m[_HELD]
+            steady = flow if partial else m[_HELD] if m[_HELD] else math.nan
+            running += flow / m[_HELD] if partial else 1.0
+            owed = 1 - flow / m[_HELD] if partial and m[_WAS_RUNNING] > 0 else 0.0
         elif flow < -trickle:
             steady = flow
         share = (running + m[_WAS_RUNNING]) / 2 if instant else running
         steady_inflow = (steady + m[_WAS_STEADY]) / 2 if instant else steady
-        m[_DEPARTURES], m[_WAS_RUNNING], m[_WAS_STEADY] = departure, running, steady
+        m[_DEPARTURE], m[_WAS_RUNNING], m[_WAS_STEADY], m[_OWED] = departure, running, steady, owed
 
         out[3, t] = 0
         if hours > 0:
             # Behind a float valve the inflow follows the supply, and it is their difference that
             # is steady. Holding each apart would invent a difference.
             inflow = volumes_m3[0, t] / hours
-            out[3, t] = m[_ROWS] > 8 and m[_NET_VARIANCE] < 0.5 * m[_INFLOW_VARIANCE]
+            # A pump that starts as demand rises can mimic that for a while.
+            steadier = 0.5 if m[_MEAN_RUNNING] > 0.9 else 0.15
+            out[3, t] = m[_ROWS] > 8 and m[_NET_VARIANCE] < steadier * m[_INFLOW_VARIANCE]
             if out[3, t]:
                 share = 1.0 if inflow > trickle else 0.0
                 steady_inflow = steady_supply + m[_HELD_NET]
             m[_ROWS] += 1
             weight, net = 1 / min(m[_ROWS], 4000), inflow - supply
             m[_MEAN_INFLOW] += weight * (inflow - m[_MEAN_INFLOW])
+            m[_MEAN_RUNNING] += weight * (share - m[_MEAN_RUNNING])
             m[_MEAN_NET] += weight * (net - m[_MEAN_NET])
             m[_INFLOW_VARIANCE] += weight * ((inflow - m[_MEAN_INFLOW]) ** 2 - m[_INFLOW_VARIANCE])
             m[_NET_VARIANCE] += weight * ((net - m[_MEAN_NET]) ** 2 - m[_NET_VARIANCE])

@@ -94,10 +94,17 @@ class IntervalMaker:
         hold_steady(
             metered_h, volumes_m3, inflow_m3h, instant, not self._site.tanks, steadying, fields
         )
+        unsteady = np.isnan(fields[1])
+        made["unmetered"] |= unsteady
+        fields[1, unsteady] = 0
         total_up(metered_h, volumes_m3, pressure_m, totals, fields[0], fields[4:])
         made["agitation"] = agitation
         for name, values in zip(_COMPILED_FIELDS, fields, strict=True):
             made[name] = values
+        if not instant:
+            # A mean's own noise would pull its skew to half a step, and so hide from the test.
+            # A spot reading's does too, but there that undoes the trapezoid's smoothing.
+            made["flows_m3h"] = (fields[1:3] / np.maximum(step_h, 1e-12)).T * [1, -1]
         if self._site.tanks:
             # Behind a float valve both flows are a function of the level, so a skew would pass
             # for an error in the tank's scale.

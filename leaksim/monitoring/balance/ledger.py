@@ -33,8 +33,17 @@ class Ledger:
     def raise_clear(self, now: Moment, least_m3: float, flow_m3h: float) -> None:
         """Raise the faults that have become clear, and note when a raised one stops being a fault."""
         stories = self.stories(self.changes, now)
+        ramps = [story for story in stories if story.growing and story.ended_s is None]
         for story in stories:
-            if story.first.raised_s is None and _deserves_alarm(story, least_m3, flow_m3h):
+            # While something ramps, a new change may be no more than the ramp's end.
+            unclear = (
+                any(ramp is not story for ramp in ramps) and story.first.lead < _BLAME_LOG_ODDS
+            )
+            if (
+                story.first.raised_s is None
+                and not unclear
+                and _deserves_alarm(story, least_m3, flow_m3h)
+            ):
                 story.first.raised_s = now.time_s
         told = {id(story.first) for story in stories}
         for change in self.changes:

@@ -130,7 +130,11 @@ def identifiability_notes(
             + ("A drop test with the inlet shut would show it." if share > 0.5 else "")
         )
     notes = [Note("identifiability", text.strip()) for text in texts]
-    if not site.tanks:
+    limits = " and ".join(f"±{100 * Z_95 * sd:.2g}%" for sd in np.sqrt(np.diag(prior)[:2]))
+    if site.tanks and all(tank.confirmed for tank in site.tanks):
+        text = f"Before any data, the inflow and supply meters are taken to be within {limits}."
+        notes.append(Note("assumption", text))
+    elif not site.tanks:
         notes.append(
             Note(
                 "assumption",
@@ -138,7 +142,7 @@ def identifiability_notes(
                 "A change in the supply factor may equally be the inflow meter's.",
             )
         )
-    elif not all(tank.confirmed for tank in site.tanks):
+    else:
         notes.append(
             Note(
                 "assumption",

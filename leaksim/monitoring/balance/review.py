@@ -44,7 +44,16 @@ class Review:
         onsets = self._onsets(now - 3 * age_rows - 8, now - 1)
         change = self._diagnose(onsets, self.ledger.changes, now, age_rows)
         change.found_row, change.review_row = now, now + 1
-        self.ledger.changes.append(change)
+        for earlier in self.ledger.changes:
+            delay = earlier.found_row - earlier.row
+            same_onset = earlier.row - 2 * delay < change.row < earlier.found_row
+            if earlier.target == "nothing" and not earlier.filed and same_onset:
+                # It was given up too soon.
+                self._adopt(earlier, change)
+                earlier.found_row, earlier.review_row, change = now, now + 1, earlier
+                break
+        else:
+            self.ledger.changes.append(change)
         if not self._merge_trail(change, _ADDED_LOG_ODDS):
             self.history.replay(change.row, self.noise, self.ledger.changes)
 

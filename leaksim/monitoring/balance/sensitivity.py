@@ -7,7 +7,12 @@ import numpy as np
 from leaksim.estimators.arrays import Floats
 from leaksim.estimators.state_space import lane_limits, level_ages
 from leaksim.model.units import HOUR_S, YEAR_S
-from leaksim.monitoring.alarm_limits import excess_spread, gaussian_limit, with_learned_noise
+from leaksim.monitoring.alarm_limits import (
+    crossings_per_horizon,
+    excess_spread,
+    gaussian_limit,
+    with_learned_noise,
+)
 from leaksim.monitoring.balance.changes import Change, direction
 from leaksim.monitoring.balance.equations import VOLUME, Noise
 
@@ -32,8 +37,9 @@ _BLUR_SHARE = 0.0004
 def limits(noise: Noise, history: Floats, alarms_per_year: float, stuck_m3: float) -> Floats:
     """`ChangeTest.limits` for this noise and this history of the test."""
     degrees = np.maximum(noise.degrees_of_freedom, noise.rows / AGES_ROWS)[:, None]
+    smoothing_rows = noise.rows / max(noise.degrees_of_freedom, 1)
     rise, fall = excess_spread(history) * with_learned_noise(
-        _gaussian_limits(noise.step_h, alarms_per_year), degrees
+        _gaussian_limits(noise.step_h, smoothing_rows, alarms_per_year), degrees
     )
     ages_h = AGES_ROWS * noise.step_h
     blur_m3h = np.hypot(_BLUR_SHARE * noise.flow_m3h, stuck_m3 / ages_h)
@@ -53,7 +59,8 @@ def stuck_m3(noise: Noise, area_m2: float, changes: list[Change]) -> float:
 
 
 @lru_cache(maxsize=64)
-def _gaussian_limits(step_h: float, alarms_per_year: float) -> Floats:
+def _gaussian_limits(step_h: float, smoothing_rows: float, alarms_per_year: float) -> Floats:
     horizons_per_year = YEAR_S / HOUR_S / (AGES_ROWS * step_h)
     shares = np.array([_RISE_SHARES, _FALL_SHARES])[:, None, :] / LEVELS
-    return gaussian_limit(horizons_per_year[:, None], alarms_per_year * shares)
+    crossings_per_year = horizons_per_year * crossings_per_horizon(AGES_ROWS, smoothing_rows)
+    return gaussian_limit(crossings_per_year[:, None], alarms_per_year * shares)

@@ -16,7 +16,7 @@ from leaksim.monitoring.watch import State
 
 _MEMORY_ROWS, _FEWEST_ROWS = 4096, 300
 # A smoothed estimate takes about this many rows to give an independent value.
-_INDEPENDENT_ROWS = 30
+_INDEPENDENT_ROWS = 100
 
 # The memory holds three values for each of c1 − 1, c2 − 1 and the mean loss, then single ones.
 # An event's record is a copy of it.
