@@ -7,7 +7,7 @@ import numpy as np
 
 from leaksim.estimators.arrays import Flags, Floats
 from leaksim.logs.samples import Samples, Signal
-from leaksim.logs.tracks.cadence import Cadence
+from leaksim.logs.tracks.cadence import ASSUMED_STEP_S, Cadence
 from leaksim.logs.tracks.holds import LONGEST_GUESSED_HOLD_S
 from leaksim.logs.tracks.resample import union
 from leaksim.logs.tracks.track import Track
@@ -30,6 +30,8 @@ _BATCH = 50_000
 def align(samples: Samples, site: Site) -> Readings:
     """A whole log on one clock."""
     aligner = Aligner(site)
+    if (tidy := aligner.tidy_rows(samples)) is not None:
+        return tidy
     longest = max((signal.time_s for signal in samples.signals), key=len)
     cuts_s = np.concatenate([[-np.inf], longest[_BATCH::_BATCH], [np.inf]])
     cuts = [np.searchsorted(signal.time_s, cuts_s) for signal in samples.signals]
@@ -75,6 +77,21 @@ class Aligner:
             time_s = self._settled_rows(newest_s)
             series = self._emit(time_s, final=final)
         return Readings(time_s, series, self._with_findings(samples.provenance))
+
+    def tidy_rows(self, samples: Samples) -> Readings | None:
+        """A shortcut to the rows of a whole log that is on one even clock and needs no mending."""
+        time_s = samples.signals[0].time_s
+        clocks = (one.time_s for one in samples.signals if one.time_s is not time_s)
+        if len(time_s) < 2 or not all(np.array_equal(one, time_s) for one in clocks):
+            return None
+        steps_s = np.diff(time_s)
+        if not steps_s.min() == steps_s.max() <= ASSUMED_STEP_S:
+            return None
+        pairs = zip(self._tracks, samples.signals, strict=True)
+        series = [track.tidy_series(signal.values, steps_s[0]) for track, signal in pairs]
+        if None in series:
+            return None
+        return Readings(time_s.copy(), tuple(filter(None, series)), samples.provenance)
 
     def flush(self) -> Readings:
         """The rows held back, as if the log ended here. This aligner can still be fed."""

@@ -40,7 +40,7 @@ class GrowingLog:
         check_limit(self.name, len(rest), MAX_LINE_BYTES, "bytes in a line")
         text = as_utf8(mark + head + line_end, self.name) if line_end else b""
 
-        layout, first_line = self._layout, self._lines_read + 1
+        layout, start, first_line = self._layout, 0, self._lines_read + 1
         if layout is None:
             layout = find_layout(text, self.name)
             if not layout.header.has_data:
@@ -48,13 +48,13 @@ class GrowingLog:
                     raise InputError(f"{self.name}: found no rows with a time and a value.")
                 self._unread = mark + data
                 return pick_samples([], self._site, partial=True)
-            text, first_line = text[layout.header_bytes :], layout.header_lines + 1
+            start, first_line = layout.header_bytes, layout.header_lines + 1
 
-        table = parse_rows(text, layout, self.name, first_line)
+        table = parse_rows(text, start, layout, self.name, first_line)
         table.habits = deepcopy(self._habits)
         samples = pick_samples([table], self._site, partial=True, after_s=self._after_s)
         self._unread, self._byte_order_mark, self._layout = rest, mark, layout
-        self._habits, self._lines_read = table.habits, first_line - 1 + text.count(b"\n")
+        self._habits, self._lines_read = table.habits, first_line - 1 + text.count(b"\n", start)
         self._after_s = [
             float(signal.time_s[-1]) if len(signal.time_s) else before_s
             for signal, before_s in zip(samples.signals, self._after_s, strict=True)

@@ -1,7 +1,5 @@
 """What became of every row."""
 
-from enum import IntEnum
-
 import numpy as np
 
 from leaksim.estimators.arrays import Integers
@@ -10,8 +8,11 @@ from leaksim.logs.tables.table import Table
 from leaksim.model.readings import Provenance, Rejection
 
 
-class Fate(IntEnum):
-    """Of a reading. A row with several readings has the highest of their fates."""
+class Fate:
+    """Of a reading. A row with several readings has the highest of their fates.
+
+    Plain numbers, since numpy widens a whole array of bytes to compare it with an enum.
+    """
 
     UNASKED = 0
     EMPTY = 1
@@ -68,7 +69,7 @@ class Ledger:
             asked = np.flatnonzero(self.fates != Fate.UNASKED)
             fates = self.fates[asked]
             used = int(np.count_nonzero(fates == Fate.USED))
-            unused = (Fate(fate) for fate in np.flatnonzero(np.bincount(fates)[: Fate.USED]))
+            unused = np.flatnonzero(np.bincount(fates)[: Fate.USED]).tolist()
             rejections += [table.rejection(REASONS[one], asked[fates == one]) for one in unused]
             rejections.append(self._unasked(len(asked)))
         read = table.row_count + sum(one.count for one in table.malformed)

@@ -23,8 +23,12 @@ from leaksim.model.errors import InputError
 from leaksim.model.site import Site
 
 # What loggers write for "no reading". A counter may pass through the positive ones.
-_ERROR_CODES = np.array([-999, -999.9, -999.99, -9999, -9999.9, -99999, -999999, -32767, -32768])
-_FULL_SCALE_CODES = np.array([9999, 99999, 999999, 32767, 65535])
+_ERROR_CODES = np.ravel(
+    [
+        [-999, -999.9, -999.99, -9999, -9999.9, -99999, -999999],
+        [-32767, -32768, 32767, 65535, 9999, 99999, 999999],
+    ]
+)
 _LARGEST_READING = 1e15
 _MOST_CONFLICTS = 0.2
 _NO_SETTINGS = TimeColumn()
@@ -127,7 +131,7 @@ def _readings(
 ) -> tuple[Floats, np.ndarray]:
     """A channel's values, NaN unless they are good, and their fates so far."""
     table = ledger.table
-    if source.values.kind in ("stamp", "time_of_day"):
+    if source.values.kind == "stamp":
         raise InputError(f"{table.name}: {channel.column!r}, the site's {role}, holds times.")
     numbers = numbers_of(table, source.values, decimal)
     stated = sources.stated_units(table, source)
@@ -153,11 +157,11 @@ def _readings(
 
 def _error_codes(values: Floats, channel: Channel) -> Integers:
     counter = channel.reading == "total"
-    large = np.flatnonzero(np.abs(values) >= 999)
-    codes = _ERROR_CODES if counter else np.concatenate([_ERROR_CODES, _FULL_SCALE_CODES])
-    if not len(large):
-        return large
-    return large[np.isin(values[large], codes) | (np.abs(values[large]) > _LARGEST_READING)]
+    large = np.flatnonzero((values <= -999) | (values >= (_LARGEST_READING if counter else 9999)))
+    suspects = values[large]
+    return large[
+        (suspects[:, None] == _ERROR_CODES).any(axis=1) | (abs(suspects) > _LARGEST_READING)
+    ]
 
 
 def _marked_bad(ledger: Ledger, values: Column, channel: Channel) -> Flags | None:
@@ -178,10 +182,10 @@ def _marked_bad(ledger: Ledger, values: Column, channel: Channel) -> Flags | Non
 
 def _joined(picks: list[_Pick], channel: Channel) -> Signal:
     """One channel's readings from all tables in time order, the first at each stamp."""
-    time_s, values, fates = (
-        np.concatenate([getattr(pick, name) for pick in picks] or [np.empty(0)])
-        for name in ("time_s", "values", "fates")
-    )
+    if not picks:
+        return Signal(np.empty(0), np.empty(0))
+    parts = ([getattr(pick, name) for pick in picks] for name in ("time_s", "values", "fates"))
+    time_s, values, fates = (one[0] if len(one) == 1 else np.concatenate(one) for one in parts)
     is_sample = fates >= Fate.NOT_A_NUMBER
     if not is_sample.all():
         time_s, values = time_s[is_sample], values[is_sample]
@@ -223,7 +227,7 @@ def _check_conflicts(pick: _Pick, fates: np.ndarray, channel: Channel) -> None:
 
 
 def _nothing_usable(pick: _Pick, role: Role, channel: Channel) -> InputError:
-    fate = Fate(np.bincount(pick.fates).argmax())
+    fate = int(np.bincount(pick.fates).argmax())
     row = pick.row(int((pick.fates == fate).argmax()))
     advice = " If the codes are misjudged, set good_quality." if fate == Fate.BAD_QUALITY else ""
     return InputError(

@@ -79,6 +79,16 @@ def test_any_split_and_a_restart_give_the_rows_of_one_pass(zone_site, seed, read
     assert (np.diff(whole.time_s) > 0).all()
 
 
+@pytest.mark.parametrize("step_s", [1, 300, 3600])
+@pytest.mark.parametrize("reading", ["instant", "mean"])
+def test_the_shortcut_for_tidy_logs_gives_the_same_rows(zone_log, zone_site, reading, step_s):
+    log, site = zone_log(days=1), zone_site(inflow={"reading": reading, "unit": "L/s"})
+    samples = samples_of(*(ticking(log[tag], step_s) for tag in log))
+    short, long = Aligner(site).tidy_rows(samples), Aligner(site).feed(samples, final=True)
+    assert_same_rows(short, long)
+    assert short.provenance == long.provenance
+
+
 def test_rows_on_one_clock_are_not_held_back_and_the_state_stays_small(zone_log, zone_site):
     log = zone_log()
     time_s = log.index.as_unit("s").asi8

@@ -21,6 +21,7 @@ from leaksim.logs.tables.table import Column, Table
 from leaksim.model.errors import InputError
 from leaksim.model.readings import Rejection
 
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SEPARATORS = ",;\t|"
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _SAMPLE_LINES = 50
@@ -39,7 +40,9 @@ class Layout:
 def as_utf8(data: bytes, name: str) -> bytes:
     if data.isascii():
         return data
-    text = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    # The library's own ranking can put cp1252 before valid UTF-8.
+    readable = from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0)
+    text = min(readable, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
     if text is None:
         raise InputError(f"{name} is not text, a workbook or Parquet. Save it as CSV in UTF-8.")
     return str(text).removeprefix("\ufeff").encode()
@@ -85,12 +88,13 @@ def _width(header: Header, body: Rows, place: str) -> int:
     return max([usual, *(at + 1 for at, name in enumerate(header.names) if name)])
 
 
-def parse_rows(body: bytes | memoryview, layout: Layout, name: str, first_line: int) -> Table:
-    """The lines below the header, every cell as text."""
-    cells, odd_rows = _split(body, layout, name)
+def parse_rows(data: bytes, start: int, layout: Layout, name: str, first_line: int) -> Table:
+    """The lines from byte `start` on, every cell as text."""
+    body, quoted = memoryview(data)[start:], data.find(b'"', start) >= 0
+    cells, odd_rows = _split(body, layout, name, quoted=quoted)
     lines: Integers | int = first_line
     malformed: tuple[Rejection, ...] = ()
-    breaks = _line_breaks(cells, odd_rows, body)
+    breaks = _line_breaks(cells, odd_rows, body) if quoted else None
     if odd_rows or breaks is not None:
         all_lines = _line_of_each(cells.num_rows + len(odd_rows), breaks, name, first_line)
         cells, lines, bad_lines = _mend(cells, odd_rows, all_lines, layout)
@@ -122,7 +126,9 @@ def text_table(
     return Table(name, columns, len(cells[0]), lines, tuple(header.titles), separator, malformed)
 
 
-def _split(body: bytes | memoryview, layout: Layout, name: str) -> tuple[pa.Table, dict[int, str]]:
+def _split(
+    body: memoryview, layout: Layout, name: str, *, quoted: bool
+) -> tuple[pa.Table, dict[int, str]]:
     """The rows of the usual width, and the text of the others by their position among all."""
     schema = pa.schema([(str(at), pa.string()) for at in range(layout.width)])
     odd_rows: dict[int, str] = {}
@@ -142,7 +148,7 @@ def _split(body: bytes | memoryview, layout: Layout, name: str) -> tuple[pa.Tabl
             ),
             arrow_csv.ParseOptions(
                 delimiter=layout.separator,
-                newlines_in_values=_is_quoted(body),
+                newlines_in_values=quoted,
                 ignore_empty_lines=False,
                 invalid_row_handler=set_aside,
             ),
@@ -158,16 +164,8 @@ def _split(body: bytes | memoryview, layout: Layout, name: str) -> tuple[pa.Tabl
     return cells, odd_rows
 
 
-def _is_quoted(body: bytes | memoryview) -> bool:
-    return re.search(b'"', body) is not None
-
-
-def _line_breaks(
-    cells: pa.Table, odd_rows: dict[int, str], body: bytes | memoryview
-) -> Integers | None:
+def _line_breaks(cells: pa.Table, odd_rows: dict[int, str], body: memoryview) -> Integers | None:
     """How many line breaks each row has inside quotes, if any has."""
-    if not _is_quoted(body):
-        return None
     count = cells.num_rows + len(odd_rows)
     line_ends = np.count_nonzero(np.frombuffer(body, np.uint8)[:-1] == ord("\n"))
     if line_ends < count:

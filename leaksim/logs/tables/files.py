@@ -32,8 +32,7 @@ def file_tables(path: Path, name: str) -> list[Table]:
     else:
         data = as_utf8(data, name)
         layout = find_layout(data, name)
-        body = memoryview(data)[layout.header_bytes :]
-        tables = [parse_rows(body, layout, name, layout.header_lines + 1)]
+        tables = [parse_rows(data, layout.header_bytes, layout, name, layout.header_lines + 1)]
     for table in tables:
         check_limit(name, table.row_count, MAX_ROWS, "rows")
         table.sha256 = {name: digest}

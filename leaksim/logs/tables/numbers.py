@@ -1,6 +1,5 @@
 """Text as numbers, with one decimal mark for the whole file."""
 
-import unicodedata
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from leaksim.estimators.arrays import Flags, Floats
+from leaksim.logs.tables.cells import cast_if_all_fit
 from leaksim.logs.tables.labels import as_unit
 from leaksim.logs.tables.table import Column, Table
 from leaksim.model.errors import InputError
@@ -15,7 +15,7 @@ from leaksim.model.errors import InputError
 _MARKS = {"point": (".", ","), "comma": (",", ".")}
 _SPACERS = "'’ "
 _EMPTY = ["", "nan", "null", "none", "na", "<na>"]
-_FIRST_LOOK = 5000
+_FIRST_LOOK = 500
 
 
 class Numbers(NamedTuple):
@@ -95,20 +95,15 @@ def _cast(block: pa.Array, decimal: str) -> Numbers | None:
         if pc.any(pc.match_substring(block, ".")).as_py():
             return None
         block = pc.replace_substring(block, ",", ".")
-    try:
-        # A failing cast is slow, since it words an error for every cell; so taste it first.
-        block[:20].cast(pa.float64())
-        return _finite(block.cast(pa.float64()).to_numpy(zero_copy_only=False))
-    except pa.ArrowInvalid:
-        return None
+    numbers = cast_if_all_fit(block, pa.float64())
+    return None if numbers is None else _finite(numbers.to_numpy(zero_copy_only=False))
 
 
 def _parse_untidy(block: pa.Array, decimal: str) -> Numbers:
     encoded = block.fill_null("").dictionary_encode()
     texts = encoded.dictionary
     if not pc.all(pc.string_is_ascii(texts)).as_py():
-        plain = (unicodedata.normalize("NFKC", text) for text in texts.to_pylist())
-        texts = pa.array([text.replace("−", "-") for text in plain], pa.string())
+        texts = pc.replace_substring(pc.utf8_normalize(texts, "NFKC"), "−", "-")
     texts = pc.utf8_trim(texts, ' \t"')
     parts = pc.extract_regex(texts, rf"^(?P<number>{_pattern(decimal)})\s*(?P<unit>.*)$")
     suffixes = pc.struct_field(parts, "unit")

@@ -47,7 +47,7 @@ class Column:
             filled = cells[~np.isnan(cells)]
             return [plain(cell) for cell in filled[_spread(len(filled))]]
         filled = cells.drop_null() if cells.null_count else cells
-        texts = (filled[int(row)].as_py() for row in _spread(len(filled)))
+        texts = [filled[row].as_py() for row in _spread(len(filled)).tolist()]
         return [text.strip(' \t"') for text in texts if text.strip(' \t"')]
 
     @cached_property

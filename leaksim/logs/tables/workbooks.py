@@ -21,10 +21,10 @@ def workbook_tables(data: bytes, name: str) -> list[Table]:
         if data.startswith(b"PK"):
             unpacked = sum(entry.file_size for entry in ZipFile(io.BytesIO(data)).infolist())
             check_limit(name, unpacked, limits.MAX_BYTES, "bytes")
-        book = CalamineWorkbook.from_filelike(io.BytesIO(data), load_merged_cells=False)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         tables = []
         for title in book.sheet_names:
-            sheet = book.get_sheet_by_name(title)
+            sheet = book.get_sheet_by_name(title, load_merged_cells=False)
             check_limit(name, sheet.width, limits.MAX_COLUMNS, "columns")
             check_limit(name, sheet.width * sheet.height, limits.MAX_WORKBOOK_CELLS, "cells")
             place = name if len(book.sheet_names) == 1 else f"{name}[{title}]"

@@ -15,7 +15,7 @@ from leaksim.logs.tables.table import Column, Table
 from leaksim.logs.times import columns
 from leaksim.logs.times.date_order import order_in_format, settle_order
 from leaksim.logs.times.stamps import FIRST_YEAR, LAST_YEAR, parse_stamps
-from leaksim.logs.times.zones import offsets_at, pass_by_repeats, pass_of_doubled, rising_share
+from leaksim.logs.times.zones import localize, pass_by_repeats, pass_of_doubled, rising_share
 from leaksim.model.channels import TimeColumn
 from leaksim.model.errors import InputError
 from leaksim.model.units import DAY_S, HOUR_S, YEAR_S, unit_factor
@@ -56,14 +56,14 @@ def clock_of(table: Table, column: Column, settings: TimeColumn, timezone: str) 
 def _read_clock(table: Table, column: Column, settings: TimeColumn, zone: str) -> Clock:
     remarks: list[str] = []
     wall_s, zoned = _wall_time(table, column, settings, remarks)
-    wall_s[~((wall_s > _CALENDAR_S[0]) & (wall_s < _CALENDAR_S[1]))] = np.nan
-    clock = Clock(wall_s, np.isnan(wall_s) * np.int8(Fate.NO_TIME), remarks=remarks)
-    _check_mostly_readable(table, column, clock)
+    unread = ~((wall_s > _CALENDAR_S[0]) & (wall_s < _CALENDAR_S[1]))
+    wall_s[unread] = np.nan
+    clock = Clock(wall_s, unread * np.int8(Fate.NO_TIME), remarks=remarks)
+    _check_mostly_readable(table, column, np.flatnonzero(unread))
     if not settings.timezone and re.search(r"(?<![a-z])utc(?![a-z+-])", column.name, re.IGNORECASE):
         zone = "UTC"
-    local = np.flatnonzero(~np.asarray(zoned) & np.isfinite(wall_s)) if zone != "UTC" else ()
-    if len(local):
-        _localize(clock, np.asarray(local), zone, table)
+    if zone != "UTC" and not np.all(zoned) and not unread.all():
+        _localize(clock, np.broadcast_to(zoned, len(wall_s)), zone, table)
     _drop_strays(clock, table.name)
     return clock
 
@@ -108,16 +108,14 @@ def _written_time(
     table: Table, column: Column, cells: pa.ChunkedArray, format_: str | None, remarks: list[str]
 ) -> tuple[Floats, Flags]:
     stamps = parse_stamps(cells)
-    seconds = _with_time_of_day(table, column, stamps.seconds)
+    wall_s = _with_time_of_day(table, column, stamps.seconds)
     if len(stamps.open_rows):
-        order, said = settle_order(table, column, stamps, seconds, order_in_format(format_ or ""))
+        order, said = settle_order(table, column, stamps, wall_s, order_in_format(format_ or ""))
         remarks += said
-        stamps.days[stamps.open_rows] = stamps.open_days(order or "dmy")
+        wall_s[stamps.open_rows] += DAY_S * stamps.open_days(order or "dmy")
         if order and not format_:
             table.habits.date_order = order
-    wall_s = stamps.days * DAY_S + seconds
-    unread = np.flatnonzero(np.isnan(wall_s))
-    if format_ and len(unread):
+    if format_ and len(unread := np.flatnonzero(np.isnan(wall_s))):
         texts = cells.take(unread).to_pandas().str.strip()
         try:
             parsed = pd.to_datetime(texts, format=format_, errors="coerce", utc=True)
@@ -136,7 +134,7 @@ def _with_time_of_day(table: Table, column: Column, wall_s: Floats) -> Floats:
     if beside is None:
         return wall_s
     if beside.kind == "time_of_day":
-        return wall_s + parse_stamps(beside.cells).seconds
+        return wall_s + parse_stamps(beside.cells, dated=False).seconds
     numbers = numbers_of(table, beside).values
     if np.nanmax(numbers) <= 1:
         return wall_s + np.round(numbers * DAY_S)
@@ -144,9 +142,8 @@ def _with_time_of_day(table: Table, column: Column, wall_s: Floats) -> Floats:
     return wall_s + numbers * HOUR_S if whole_hours else wall_s
 
 
-def _check_mostly_readable(table: Table, column: Column, clock: Clock) -> None:
+def _check_mostly_readable(table: Table, column: Column, unread: Integers) -> None:
     """A few footers and markers are counted. Many unread dates mean a spelling that was missed."""
-    unread = np.flatnonzero(clock.faults)
     if len(unread) <= max(5, table.row_count // 10) and len(unread) < table.row_count:
         return
     looked_at = unread[:: len(unread) // 100 + 1]
@@ -159,33 +156,34 @@ def _check_mostly_readable(table: Table, column: Column, clock: Clock) -> None:
         )
 
 
-def _localize(clock: Clock, rows: Integers, zone: str, table: Table) -> None:
-    wall_s = clock.time_s[rows]
-    first_s, fold_s = offsets_at(wall_s, zone)
-    time_s = wall_s - first_s
-    skipped, doubled = np.flatnonzero(fold_s < 0), np.flatnonzero(fold_s > 0)
-    time_s[skipped], clock.faults[rows[skipped]] = np.nan, Fate.SKIPPED_HOUR
+def _localize(clock: Clock, zoned: Flags, zone: str, table: Table) -> None:
+    wall_s = clock.time_s
+    clock.time_s, odd_rows, fold_s = localize(wall_s, zoned, zone)
+    skipped, doubled, fold_s = odd_rows[fold_s < 0], odd_rows[fold_s > 0], fold_s[fold_s > 0]
     if len(skipped):
+        clock.time_s[skipped], clock.faults[skipped] = np.nan, Fate.SKIPPED_HOUR
         clock.remarks.append(
-            f"{table.place(rows[skipped[0]])} lies in the hour that clocks in {zone} skip. If the "
+            f"{table.place(skipped[0])} lies in the hour that clocks in {zone} skip. If the "
             "logger keeps one time all year, name its zone in time.timezone."
         )
     if len(doubled):
         passes = pass_of_doubled(wall_s, doubled)
-        time_s[doubled] += fold_s[doubled] * np.maximum(passes, 0)
-        clock.faults[rows[doubled[np.isnan(passes)]]] = Fate.DOUBLED_HOUR
+        clock.time_s[doubled] += fold_s * np.maximum(passes, 0)
+        clock.faults[doubled[np.isnan(passes)]] = Fate.DOUBLED_HOUR
         if (passes < 0).any():
-            clock.open_fold_s = np.zeros(len(clock.time_s))
-            clock.open_fold_s[rows[doubled]] = fold_s[doubled] * (passes < 0)
-    clock.time_s[rows] = time_s
+            clock.open_fold_s = np.zeros(len(wall_s))
+            clock.open_fold_s[doubled] = fold_s * (passes < 0)
 
 
 def _drop_strays(clock: Clock, name: str) -> None:
     """Drop a few stamps a month or more from all others, and a clock's spell in another decade."""
     timed_s = clock.time_s[clock.faults == 0] if clock.faults.any() else clock.time_s
-    if len(timed_s) < 5 or np.ptp(timed_s) < _STRAY_DAYS * DAY_S:
+    if len(timed_s) < 5:
         return
-    first_s = timed_s.min()
+    first_s, last_s = timed_s.min(), timed_s.max()
+    some_s = np.sort(np.append(timed_s[:: len(timed_s) // 1000 + 1], [first_s, last_s]))
+    if np.diff(some_s).max() < _STRAY_DAYS * DAY_S and last_s - first_s < MAX_YEARS * YEAR_S:
+        return
     counts = np.bincount(((timed_s - first_s) / DAY_S).astype(np.int64))
     days = np.flatnonzero(counts)
     days = _without_far_ends(days, counts, _OTHER_ERA_DAYS, len(timed_s) // 2)

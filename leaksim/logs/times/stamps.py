@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from leaksim.estimators.arrays import Flags, Floats, Integers
+from leaksim.logs.tables.cells import cast_if_all_fit
 from leaksim.logs.times.shapes import DIGITS_AS_ZERO, Shape, Span, parse_shape
 from leaksim.model.units import DAY_S, HOUR_S
 
@@ -19,10 +20,8 @@ _MOST_SHAPES = 2000
 class Stamps:
     """Dates such as 01/02/2026 stay open until the whole column has shown their order."""
 
-    days: Floats
-    """Since 1970. NaN where unreadable, absent or open."""
     seconds: Floats
-    """Of the day, less the offset from UTC if the stamp gives one. NaN where unreadable."""
+    """Since 1970, or since midnight where the date is open. NaN where unreadable."""
     zoned: Flags
     open_rows: Integers
     open_fields: Integers
@@ -33,26 +32,38 @@ class Stamps:
         return _days(self.open_fields, order)
 
 
-def parse_stamps(cells: pa.ChunkedArray) -> Stamps:
-    count = len(cells)
-    days, seconds, zoned = np.full(count, np.nan), np.full(count, np.nan), np.zeros(count, bool)
+def parse_stamps(cells: pa.ChunkedArray, *, dated: bool = True) -> Stamps:
+    """With `dated` false, the cells are bare times of day."""
+    seconds, zoned = np.empty(len(cells)), np.zeros(len(cells), dtype=bool)
     open_rows, open_fields = [np.empty(0, np.int64)], [np.empty((3, 0), np.int32)]
     dotted, start = False, 0
     for block in cells.chunks:
+        first_row, start = start, start + len(block)
+        if dated and _cast_plain_iso(block, seconds[first_row:start]):
+            continue
+        seconds[first_row:start] = np.nan
         for shape, rows, digits in _by_shape(block):
-            rows = rows + start
-            seconds[rows], zoned[rows] = _seconds(shape, digits), shape.zone_s is not None
-            if not shape.date:
+            if bool(shape.date) != dated:
                 continue
+            rows, found_s = rows + first_row, _seconds(shape, digits)
             fields = np.array([_number(digits, field) for field in shape.date])
             if shape.order:
-                days[rows] = _days(fields, shape.order)
-            else:
+                found_s += DAY_S * _days(fields, shape.order)
+            elif dated:
                 open_rows.append(rows)
                 open_fields.append(fields)
                 dotted |= shape.dotted
-        start += len(block)
-    return Stamps(days, seconds, zoned, np.concatenate(open_rows), np.hstack(open_fields), dotted)
+            seconds[rows], zoned[rows] = found_s, shape.zone_s is not None
+    return Stamps(seconds, zoned, np.concatenate(open_rows), np.hstack(open_fields), dotted)
+
+
+def _cast_plain_iso(block: pa.Array, seconds: Floats) -> bool:
+    """Fill `seconds` if every stamp is in the commonest spelling, which Arrow reads fastest."""
+    whole_ms = cast_if_all_fit(block, pa.timestamp("ms"))
+    if whole_ms is None or whole_ms.null_count:
+        return False
+    np.divide(whole_ms.to_numpy().view(np.int64), 1000, out=seconds)
+    return True
 
 
 def _by_shape(block: pa.Array) -> list[tuple[Shape, Integers, np.ndarray]]:

@@ -1,49 +1,72 @@
 """Local time to UTC, through the hour that spring skips and the one that autumn doubles."""
 
-from datetime import datetime, timedelta
+from bisect import bisect
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from leaksim.estimators.arrays import Floats, Integers
-from leaksim.model.units import DAY_S, HOUR_S
+from leaksim.estimators.arrays import Flags, Floats, Integers
+from leaksim.model.units import HOUR_S, WEEK_S
 
-_EPOCH = datetime(1970, 1, 1)
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_BLOCK = 16_384
 _STEP_BACK_S = 20 * 60.0
 """Tags written a little out of order go back less than this; the clock goes back more."""
 
 
-class Offsets(NamedTuple):
-    first_s: Floats
-    """The zone's offset at each local time; the earlier one in the doubled hour."""
+class Localized(NamedTuple):
+    time_s: Floats
+    """UTC; in the doubled hour, that of its first pass."""
+    odd_rows: Integers
+    """Rows in a skipped or a doubled hour."""
     fold_s: Floats
-    """Positive in the doubled hour: how much later its second pass is. Negative in the skipped."""
+    """For each odd row, how much later the second pass is. Negative in the skipped hour."""
 
 
-def offsets_at(wall_s: Floats, timezone: str) -> Offsets:
-    """The zone is asked once a day, and once a minute only on days when the clocks change."""
+def localize(wall_s: Floats, zoned: Flags, timezone: str) -> Localized:
+    """Turn the stamps that are not `zoned` from local time into UTC."""
+    edges_s, offsets_s, folds_s = _spells(timezone, np.fmin.reduce(wall_s), np.fmax.reduce(wall_s))
+    time_s = np.empty(len(wall_s))
+    odd_rows, fold_s = [np.empty(0, np.int64)], [np.empty(0)]
+    for start in range(0, len(wall_s), _BLOCK):
+        rows = slice(start, start + _BLOCK)
+        block_s = wall_s[rows]
+        first, last = np.searchsorted(edges_s, [block_s.min(), block_s.max()], side="right")
+        if first == last and not (folds_s[first] or np.isnan(block_s.min()) or zoned[rows].any()):
+            np.subtract(block_s, offsets_s[first], out=time_s[rows])
+            continue
+        spell = np.searchsorted(edges_s, block_s, side="right")
+        time_s[rows] = np.where(zoned[rows], block_s, block_s - offsets_s[spell])
+        odd = np.flatnonzero((folds_s[spell] != 0) & ~zoned[rows])
+        odd_rows.append(odd + start)
+        fold_s.append(folds_s[spell[odd]])
+    return Localized(time_s, np.concatenate(odd_rows), np.concatenate(fold_s))
+
+
+def _spells(timezone: str, start_s: float, end_s: float) -> tuple[Floats, Floats, Floats]:
+    """Local times at which odd hours begin and end; the offset and fold of each spell between."""
     zone = ZoneInfo(timezone)
 
-    def ask(moments_s: Floats, fold: int) -> Floats:
-        moments = ((_EPOCH + timedelta(seconds=one)).replace(fold=fold) for one in moments_s)
-        return np.array([(zone.utcoffset(one) or timedelta()).total_seconds() for one in moments])
+    def offset_s(time_s: int) -> float:
+        offset = (_EPOCH + timedelta(seconds=time_s)).astimezone(zone).utcoffset()
+        return offset.total_seconds() if offset else 0.0
 
-    day = np.floor(wall_s / DAY_S).astype(np.int64)
-    first_day = day.min()
-    day -= first_day
-    present = np.flatnonzero(np.bincount(day))
-    starts_s = (present + first_day) * DAY_S
-    by_day_s, changes = np.zeros(present[-1] + 1), np.zeros(present[-1] + 1, dtype=bool)
-    by_day_s[present] = ask(starts_s, 0)
-    changes[present] = by_day_s[present] != ask(starts_s + DAY_S - 1, 1)
+    def change_in(week: range, new_s: float) -> int:
+        return week[bisect(week, False, key=lambda time_s: offset_s(time_s) == new_s)]
 
-    first_s, fold_s = by_day_s[day], np.zeros(len(day))
-    rows = np.flatnonzero(changes[day])
-    minutes_s, minute = np.unique(wall_s[rows] // 60 * 60, return_inverse=True)
-    first_s[rows] = ask(minutes_s, 0)[minute]
-    fold_s[rows] = first_s[rows] - ask(minutes_s, 1)[minute]
-    return Offsets(first_s, fold_s)
+    week_s = int(WEEK_S)
+    weeks_s = range(int(start_s) - week_s, int(end_s) + week_s, week_s)
+    edges_s, offsets_s, folds_s = [], [offset_s(weeks_s[0])], [0.0]
+    for begin_s in weeks_s:
+        old_s, new_s = offsets_s[-1], offset_s(begin_s + week_s)
+        if new_s != old_s:
+            change_s = change_in(range(begin_s, begin_s + week_s + 1), new_s)
+            edges_s += sorted([change_s + old_s, change_s + new_s])
+            offsets_s += [old_s, new_s]
+            folds_s += [old_s - new_s, 0.0]
+    return np.array(edges_s), np.array(offsets_s), np.array(folds_s)
 
 
 def pass_of_doubled(wall_s: Floats, doubled: Integers) -> Floats:
@@ -62,13 +85,17 @@ def pass_of_doubled(wall_s: Floats, doubled: Integers) -> Floats:
 def rising_share(time_s: Floats) -> float:
     """1 if the oldest rows come first, 0 if the newest do. A few rows count as oldest first."""
     lag = min(64, len(time_s) // 8 + 1)
-    moves_s = time_s[lag:] - time_s[:-lag]
+    stride = len(time_s) // 10_000 + 1
+    moves_s = time_s[lag::stride] - time_s[:-lag:stride]
     ups, downs = np.count_nonzero(moves_s > 0), np.count_nonzero(moves_s < 0)
     return ups / (ups + downs) if downs > 3 else 1.0
 
 
 def _passes(wall_s: Floats, doubled: Integers) -> Floats:
-    apart = (np.diff(doubled) > 1) | (np.abs(np.diff(wall_s[doubled])) > 3 * HOUR_S)
+    apart = np.abs(np.diff(wall_s[doubled])) > 3 * HOUR_S
+    for at in np.flatnonzero(np.diff(doubled) > 1):
+        # A marker row with no time does not end the run.
+        apart[at] |= not np.isnan(wall_s[doubled[at] + 1 : doubled[at + 1]][:100]).all()
     passes = []
     for block in np.split(doubled, np.flatnonzero(apart) + 1):
         went_back = np.cumsum(np.diff(wall_s[block], prepend=-np.inf) < -_STEP_BACK_S)

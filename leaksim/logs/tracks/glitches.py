@@ -12,6 +12,12 @@ LONGEST_RUN = 3
 """A value that lasts for more samples is real."""
 
 
+def plainly_sane(values: Floats) -> bool:
+    """Whether a whole log has no NaN, and nothing that the filter would even suspect."""
+    limit = max(FLOOR, RATIO * np.abs(values[: LONGEST_RUN + 1]).min())
+    return bool(-limit <= values.min() and values.max() <= limit)
+
+
 class GlitchFilter(Remembering):
     """A glitch is `RATIO` times anything sustained. A suspect waits to see if it lasts."""
 

@@ -6,7 +6,7 @@ from leaksim.estimators.arrays import Flags, Floats
 from leaksim.logs.samples import Signal
 from leaksim.logs.tracks.cadence import Cadence, Pace
 from leaksim.logs.tracks.counters import Counter
-from leaksim.logs.tracks.glitches import GlitchFilter
+from leaksim.logs.tracks.glitches import GlitchFilter, plainly_sane
 from leaksim.logs.tracks.holds import HoldEvidence
 from leaksim.logs.tracks.memory import Remembering, running
 from leaksim.logs.tracks.resample import Marks, Pieces
@@ -61,7 +61,7 @@ class Track(Remembering):
         if self.counter:
             values, reach = self.counter.update(time_s, logged)
         else:
-            values, reach = self.offset + self.scale * logged, np.ones(len(time_s))
+            values, reach = self._in_inside_units(logged), np.ones(len(time_s))
         time_s, values, reach = self.glitches.update(np.array([time_s, values, reach]), final=final)
         if len(time_s):
             marks = self._marked(time_s, values, reach)
@@ -130,6 +130,25 @@ class Track(Remembering):
         else:
             rows.volume_m3[:] = np.nan
         return self.series(rows.values, rows.volume_m3)
+
+    def tidy_series(self, logged: Floats, step_s: float) -> Series | None:
+        """The rows of a whole, evenly stamped log; None if it might need more than the plain sums."""
+        channel = self.channel
+        if channel.reading not in ("instant", "mean") or channel.logged or channel.max_gap_s:
+            return None
+        values = self._in_inside_units(logged)
+        if not plainly_sane(values):
+            return None
+        if self.role not in METER_ROLES:
+            return self.series(values, np.full(len(values), np.nan))
+        volume_m3 = np.empty(len(values))
+        volume_m3[0] = np.nan
+        np.add(values[:-1] if self.is_spot else values[1:], values[1:], out=volume_m3[1:])
+        volume_m3 *= step_s / HOUR_S / 2
+        return self.series(values, volume_m3)
+
+    def _in_inside_units(self, logged: Floats) -> Floats:
+        return self.scale * logged + self.offset if self.offset else self.scale * logged
 
     def series(self, values: Floats, volume_m3: Floats) -> Series:
         instant = self.channel.reading == "instant"
