@@ -83,7 +83,8 @@ class Unit:
             decimals = min(decimals_for(high - low, 2), decimals_for(max(-low, high), self.digits))
         if low > 0:
             decimals = max(decimals, decimals_for(value, 2))
-        return number(value, decimals), f"{number(low, decimals)} to {number(high, decimals)}"
+        interval = f"{number(low, decimals)} to {number(high, decimals)}"
+        return number(value, decimals), MISSING if math.isnan(high - low) else interval
 
     def value(self, estimate: Estimate) -> str:
         return f"{self.parts(estimate)[0]} {self.label}".strip()

@@ -45,9 +45,10 @@ class Timeline:
             axes.set_xlabel("Elapsed time (h)")
             return
         zone = ZoneInfo(self.display.timezone)
+        fewest = max(3, ticks // 2 - 1)
         # Round days of the month would crowd the 29th against the 1st.
-        by_days = WEEK_S < self.span_s < (ticks // 2 - 1) * 31 * DAY_S
-        locator = AutoDateLocator(zone, ticks // 2 - 1, ticks, interval_multiples=not by_days)
+        by_days = WEEK_S < self.span_s < fewest * 30 * DAY_S
+        locator = AutoDateLocator(zone, fewest, ticks, interval_multiples=not by_days)
         formats = ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%H:%M:%S"]
         at_zero = ["%Y", "%b %Y", "%d %b", "%d %b", "%H:%M", "%H:%M"]
         axes.xaxis.set_major_locator(locator)

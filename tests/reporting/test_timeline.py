@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pytest
 from matplotlib.figure import Figure
 
 from leaksim.reporting.display import Display
@@ -23,3 +24,13 @@ def test_a_line_breaks_at_a_gap_but_not_at_a_change_of_step():
     thinned = Timeline(0, 7000, DISPLAY).thin(pd.DataFrame({"time_s": time_s, "y": 1.0}))
     (break_s,) = thinned["time_s"][thinned["y"].isna()]
     assert 3000 < break_s < 6000
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("ticks", [7, 10])
+def test_any_span_gets_a_readable_number_of_dates(ticks):
+    axes = Figure().subplots()
+    for span_s in np.geomspace(60, 1e9, 120):
+        Timeline(1.7e9, 1.7e9 + span_s, Display.of("metric", "Europe/Madrid")).frame(axes, ticks)
+        low, high = axes.get_xlim()
+        assert 2 <= sum(low <= tick <= high for tick in axes.get_xticks()) <= ticks + 2, span_s

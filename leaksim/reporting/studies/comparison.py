@@ -97,13 +97,18 @@ def _ranked(summary: pd.DataFrame, measure: str, *, baseline: bool = False) -> p
     return rows.dropna(subset="value").sort_values("value").set_index("strategy")
 
 
+def _has_clear_winner(ranked: pd.DataFrame) -> bool:
+    return len(ranked) > 1 and ranked["high"].iloc[0] < ranked["low"].iloc[1]
+
+
 def _verdict(summary: pd.DataFrame, display: Display) -> Verdict:
     headline, *sentences = _on_detection(summary)
     for measure in ("loss_low_error_m3h", "new_leak_error_m3h"):
-        if len(errors := _ranked(summary, measure)["value"]) > 1:
+        errors = _ranked(summary, measure)
+        if _has_clear_winner(errors):
             sentences.append(
                 f"“{errors.index[0]}” has the least {MEASURES[measure].label.lower()}, "
-                f"{display.flow(errors.iloc[0])}."
+                f"{display.flow(errors['value'].iloc[0])}."
             )
     negative = _ranked(summary, "negative_loss_share")["value"]
     if len(negative) and negative.iloc[-1] > 0.01:
@@ -122,7 +127,7 @@ def _on_detection(summary: pd.DataFrame) -> list[str]:
     times = {name: duration(hours * HOUR_S) for name, hours in delays["value"].items()}
     first, *others = times
     lines = [f"“{first}” finds the leak in {times[first]}"]
-    if others and delays["high"].iloc[0] < delays["low"].iloc[1]:
+    if _has_clear_winner(delays):
         lines[0] = f"“{first}” finds the leak soonest, in {times[first]}"
         lines.append(f"Next is “{others[0]}”, in {times[others[0]]}.")
     elif others:
@@ -174,7 +179,7 @@ def _traces(comparison: Comparison, scenario: Scenario) -> list[Block]:
             dashed = marks.TRUTH | {"color": colour, "linewidth": 0.6}
             drawn.append(timeline.line(axes, truth[["time_s", name]], name, unit, **dashed))
         marks.fit_limits(axes, drawn, is_flow=title == "losses")
-        timeline.frame(axes, ticks=5)
+        timeline.frame(axes, ticks=7)
         marks.name_panel(axes, f"{marks.key_label(strategy, 18)}: {title}", unit.label or "ratio")
 
     blocks, names = [], list(runs)

@@ -71,8 +71,9 @@ def _verdict(study: Detectability, as_is: pd.DataFrame, display: Display) -> Ver
         return Verdict(
             "plain", headline, ["None of the changes tried would find leaks much sooner."]
         )
-    gain = f"{best['description']} would find leaks {number(best['speedup'], 1)} times as soon."
-    return Verdict("plain", headline, [f"{gain} No other change tried does more."])
+    gain = f"The best change tried finds leaks {number(best['speedup'], 1)} times as soon"
+    change = best["description"]
+    return Verdict("plain", headline, [f"{gain}: {change[0].lower()}{change[1:]}."])
 
 
 def _delays_table(as_is: pd.DataFrame, display: Display) -> Table:
