@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from leaksim.estimators.arrays import Flags, Floats
+from leaksim.estimators.arrays import Floats, Integers
 from leaksim.logs.samples import Samples, Signal
 from leaksim.logs.tracks.cadence import ASSUMED_STEP_S, Cadence
 from leaksim.logs.tracks.holds import LONGEST_GUESSED_HOLD_S
-from leaksim.logs.tracks.resample import union
+from leaksim.logs.tracks.resample import merge
 from leaksim.logs.tracks.track import Track
 from leaksim.model.channels import METER_ROLES, Channel, Role
 from leaksim.model.errors import InputError
@@ -141,11 +141,17 @@ class Aligner:
             stamps_s = track.marks.time_s[:-1]
             if np.array_equal(stamps_s, senior_s):
                 continue
-            alone, close_s = _far_from(track, senior_s)
-            undecided = alone & (stamps_s > self._last_row_s) & (horizon_s - stamps_s < close_s)
+            all_s, seniors_so_far, own_so_far = merge(senior_s, stamps_s)
+            # Only a stamp that no senior channel shares can add a row.
+            extra = np.flatnonzero(np.diff(seniors_so_far, prepend=0) == 0)
+            extra_s, close_s = all_s[extra], _close_s(track, own_so_far[extra] - 1)
+            bounds_s, after = np.append(senior_s, np.inf), seniors_so_far[extra]
+            alone = np.minimum(extra_s - bounds_s[after - 1], bounds_s[after] - extra_s) >= close_s
+            undecided = alone & (extra_s > self._last_row_s) & (horizon_s - extra_s < close_s)
             if undecided.any():
-                until_s = min(until_s, np.nextafter(stamps_s[undecided][0], -np.inf))
-            rows_s, senior_s = union(rows_s, stamps_s[alone]), union(senior_s, stamps_s)
+                until_s = min(until_s, np.nextafter(extra_s[undecided][0], -np.inf))
+            rows_s = np.sort(np.concatenate([rows_s, extra_s[alone]]), kind="stable")
+            senior_s = all_s
         start, end = np.searchsorted(rows_s, [self._last_row_s[0], until_s], side="right")
         return rows_s[start:end].copy()
 
@@ -174,15 +180,11 @@ class Aligner:
         return channel.max_gap_s or usual_s
 
 
-def _far_from(track: Track, senior_s: Floats) -> tuple[Flags, Floats]:
-    """Which of the track's stamps have none of `senior_s` close by, and how near close is."""
-    stamps_s = track.marks.time_s[:-1]
-    close_s = np.minimum(_CLOSE_STEPS * track.marks.step_s[:-1], _CLOSE_AT_MOST_S)
-    close_s[stamps_s == track.first_s] = _CLOSE_AT_FIRST_S
-    bounds_s = np.concatenate([[-np.inf], senior_s, [np.inf]])
-    after = np.searchsorted(bounds_s, stamps_s, side="right")
-    distance_s = np.minimum(stamps_s - bounds_s[after - 1], bounds_s[after] - stamps_s)
-    return distance_s >= close_s, close_s
+def _close_s(track: Track, samples: Integers) -> Floats:
+    """How near to these samples another channel's stamp must be to stand for them."""
+    marks = track.marks
+    close_s = np.minimum(_CLOSE_STEPS * marks.step_s[samples], _CLOSE_AT_MOST_S)
+    return np.where(marks.time_s[samples] == track.first_s, _CLOSE_AT_FIRST_S, close_s)
 
 
 def _conversion(role: Role, channel: Channel, tank: Tank | None) -> tuple[float, float]:

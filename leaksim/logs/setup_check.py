@@ -71,7 +71,7 @@ def _closed_balance(inflow: Floats, outflow: Floats, storing: Floats, site: Site
 def _lasting_share(inflow: Floats, outflow: Floats, storing: Floats) -> float | None:
     """Outflow over inflow, if it is far from 1 at the start too, with or without the tank."""
     # In a short log the tank alone may feed the zone, with the pump off all the while.
-    if outflow.sum() + storing.sum() < 0.5 * outflow.sum():
+    if storing.sum() < -0.5 * abs(outflow.sum()):
         return None
     shares = []
     for blocks in (slice(None), slice(len(inflow) // 4)):

@@ -80,11 +80,13 @@ def _fits(cells: pa.ChunkedArray, decimal: str) -> Flags:
 def _parse(cells: pa.ChunkedArray, decimal: str) -> Numbers:
     """Blocks of plain numbers are cast at once; only the others are looked at cell by cell."""
     values, bad, units = np.empty(len(cells)), np.zeros(len(cells), dtype=bool), set()
-    start = 0
+    start, untidy = 0, False
     for block in cells.chunks:
         rows = slice(start, start + len(block))
         start += len(block)
-        numbers = _cast(block, decimal) or _parse_untidy(block, decimal)
+        tidy = None if untidy else _cast(block, decimal)
+        numbers = tidy or _parse_untidy(block, decimal)
+        untidy = bool(numbers.units) or numbers.bad.sum() > 20
         values[rows], bad[rows] = numbers.values, numbers.bad
         units.update(numbers.units)
     return Numbers(values, bad, tuple(sorted(units)))

@@ -49,12 +49,12 @@ class Pieces:
         cuts_s = edges_s
         if not np.array_equal(marks.time_s[: len(edges_s)], edges_s):
             inside_s = marks.time_s[1 : np.searchsorted(marks.time_s, edges_s[-1])]
-            cuts_s = union(edges_s, inside_s)
-            left = np.searchsorted(marks.time_s, cuts_s[:-1], side="right") - 1
+            cuts_s, edges_so_far, samples_so_far = merge(edges_s, inside_s)
+            left = samples_so_far[:-1]
             right = left + 1
             if len(cuts_s) > len(edges_s):
-                self.row = np.searchsorted(edges_s, cuts_s[1:]) - 1
-                self.last = np.flatnonzero(np.diff(self.row, append=len(edges_s)))
+                self.row = edges_so_far[:-1] - 1
+                self.last = np.flatnonzero(np.diff(edges_so_far))
 
         self.start_s, self.end_s = cuts_s[:-1], cuts_s[1:]
         self.before = Marks(*(column[left] for column in marks))
@@ -132,9 +132,15 @@ class Pieces:
         return Resampled(values, volume_m3, unplaced_m3, held_rows)
 
 
-def union(first_s: Floats, second_s: Floats) -> Floats:
-    """Two rising series of stamps as one. Unlike `np.union1d`, this merges in linear time."""
-    joined_s = np.sort(np.concatenate([first_s, second_s]), kind="stable")
+def merge(first_s: Floats, second_s: Floats) -> tuple[Floats, Integers, Integers]:
+    """Two rising series of stamps as one, and how many of each there are up to every stamp."""
+    joined_s = np.concatenate([first_s, second_s])
+    order = np.argsort(joined_s, kind="stable")  # which merges two sorted runs in linear time
+    joined_s = joined_s[order]
     distinct = np.ones(len(joined_s), dtype=bool)
-    distinct[1:] = joined_s[1:] > joined_s[:-1]
-    return joined_s[distinct]
+    np.greater(joined_s[1:], joined_s[:-1], out=distinct[:-1])
+    at = np.flatnonzero(distinct)
+    # The last of equal stamps is the second series', if it has one, and its index counts those.
+    source = order[at]
+    seconds = np.where(source < len(first_s), at - source, source - len(first_s) + 1)
+    return joined_s[at], at + 1 - seconds, seconds

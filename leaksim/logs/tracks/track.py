@@ -96,13 +96,14 @@ class Track(Remembering):
         self, time_s: Floats, values: Floats, sound: Flags, far_s: Floats
     ) -> Floats:
         """A bad reading soon after a sound one counts as that one towards the totals."""
-        if sound.all():
-            self.last_sound[:] = time_s[-1], values[-1]
-            return values
-        known = np.column_stack([self.last_sound, [time_s[sound], values[sound]]])
-        self.last_sound[:] = known[:, -1]
-        sound_s, stand_ins = known[:, np.cumsum(sound)]
-        return np.where(np.isnan(values) & (time_s - sound_s <= far_s), stand_ins, values)
+        sound_s = np.append(self.last_sound[0], time_s[sound])
+        stand_ins = np.append(self.last_sound[1], values[sound])
+        self.last_sound[:] = sound_s[-1], stand_ins[-1]
+        bad = np.flatnonzero(~sound)
+        before = bad - np.arange(len(bad))
+        fresh = np.isnan(values[bad]) & (time_s[bad] - sound_s[before] <= far_s[bad])
+        values[bad[fresh]] = stand_ins[before[fresh]]
+        return values
 
     def horizon_s(self, newest_s: float) -> float:
         """All of this channel's samples before this time are in `marks`."""
