@@ -25,7 +25,7 @@ COMMANDS = (
 IMPORT_AND_READ = "import pandas, numba, scipy.linalg; pandas.read_csv('sim/sensors.csv')"
 
 
-def measure(arguments, folder, repeats):
+def measure(arguments, folder, repeats, **environment):
     """The least processor time [s] of several runs of Python, and that run's peak memory [MB]."""
     runs = []
     for _ in range(repeats):
@@ -33,6 +33,7 @@ def measure(arguments, folder, repeats):
         process = subprocess.Popen(
             [sys.executable, *arguments],
             cwd=folder,
+            env=os.environ | environment,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -52,6 +53,13 @@ def time_help(folder):
         print(f"{line}: {seconds:.3f} s, {seconds / typer_s:.1f}x importing typer (3x allowed)")
 
 
+def time_first_run(folder):
+    for name in ("first run new-leak, compiling", "second run new-leak"):
+        cache = str(folder / "cache")
+        seconds, _ = measure(["-m", "leaksim", "run", "new-leak"], folder, 1, NUMBA_CACHE_DIR=cache)
+        print(f"{name}: {seconds:.1f} s")
+
+
 def time_commands(span, folder, repeats):
     zone = random_site(2024, duration_s=SPANS_S[span]).model_copy(update={"step_s": 300.0})
     (folder / "zone.yaml").write_text(dump_model(zone), encoding="utf-8")
@@ -61,7 +69,7 @@ def time_commands(span, folder, repeats):
         name, has_pdf = line.split()[0], "--no-report" not in line and "--out out" in line
         size = f", PDF {(folder / 'out/report.pdf').stat().st_size / 1e6:.2f} MB" if has_pdf else ""
         print(f"  {name}: {seconds:.2f} s, {megabytes:.0f} MB{size}")
-    seconds, megabytes = measure(["-c", IMPORT_AND_READ], folder, repeats)
+    seconds, _ = measure(["-c", IMPORT_AND_READ], folder, repeats)
     print(f"  importing pandas, numba and scipy.linalg, and reading: {seconds:.2f} s")
 
 
@@ -72,6 +80,7 @@ def main(arguments=()):
     options = parser.parse_args(arguments)
     with tempfile.TemporaryDirectory() as folder:
         time_help(Path(folder))
+        time_first_run(Path(folder))
         for span in options.spans:
             time_commands(span, Path(folder), options.repeats)
 
