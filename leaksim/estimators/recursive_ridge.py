@@ -118,7 +118,7 @@ class RecursiveRidge(Estimator):
         if self._rule is None:
             finite = _recurse(*self._settings, X, y, path)
         else:
-            n, finite = self.n_features_in_, np.isfinite(X).all() and np.isfinite(y).all()
+            n, finite = self.n_features_in_, bool(np.isfinite(X).all() and np.isfinite(y).all())
             for row in range(len(X) if finite else 0):
                 self._rule.apply(self._state[:n], X[row], self._state[n + 2, 0], 1.0)
                 _recurse(*self._settings, X[row : row + 1], y[row : row + 1], path[row : row + 1])

@@ -16,7 +16,7 @@ from leaksim.estimators.arrays import Flags, Floats, Integers
 from leaksim.estimators.compiled import compiled, compiled_step
 from leaksim.estimators.filter_steps import correct, forget, predict, propagate, regularise
 
-# Level k of the bank holds this many onsets, 2ᵏ rows apart.
+# Level k of the bank holds this many onsets by default, 2ᵏ rows apart.
 ONSETS_PER_LEVEL = 3
 # A lane's z² counts towards the site's history up to here, so one real change cannot swamp it.
 _HISTORY_CLIP = 12.0
@@ -69,8 +69,10 @@ class Bank(NamedTuple):
     """(2, levels, signatures): the sum and count of z² as lanes left each level."""
 
     @classmethod
-    def empty(cls, states: int, levels: int, signatures: int) -> "Bank":
-        lanes = np.zeros((states + 2, levels * ONSETS_PER_LEVEL * signatures))
+    def empty(
+        cls, states: int, levels: int, signatures: int, onsets: int = ONSETS_PER_LEVEL
+    ) -> "Bank":
+        lanes = np.zeros((states + 2, levels * onsets * signatures))
         return cls(lanes, np.zeros((2, levels, signatures)))
 
     def copy(self) -> "Bank":
@@ -157,9 +159,8 @@ def filter_rows(
     """
     count, n = len(rows.observed), len(belief.mean)
     kept = count if keep_states else 0
-    trace = Trace(
-        np.empty((count, n)), *np.zeros((3, count)), np.empty((kept, n)), np.empty((kept, n, n))
-    )
+    shapes = (count, n), count, count, count, (kept, n), (kept, n, n)
+    trace = Trace(*map(np.empty, shapes))
     if bank is None or test is None:
         bank, test = _NO_BANK, _NO_TEST
     work = np.empty((2, max(n, bank.lanes.shape[1])))
@@ -212,7 +213,7 @@ def _filter_rows(
             recent[1] += steps.TREND_WEIGHT * (z - recent[1])
         if not math.isnan(z):
             recent[0] = z
-        trace.precisions[t] = precision
+        trace.precisions[t], trace.scores[t] = precision, 0.0
         for i in range(n):
             trace.gains[t, i] = spread[i] * precision
 
@@ -239,13 +240,13 @@ def _filter_rows(
 def _add_onset(lanes: Floats, history: Floats, signatures: Floats, row: int) -> None:
     """Start lanes for this row. Every second onset that leaves a level moves up to the next."""
     kinds, n = signatures.shape
-    top = 0
+    onsets, top = lanes.shape[1] // (history.shape[1] * kinds), 0
     while top + 1 < history.shape[1] and row % (2 << top) == 0:
         top += 1
     for level in range(top, -1, -1):
-        slot = (level * ONSETS_PER_LEVEL + (row >> level) % ONSETS_PER_LEVEL) * kinds
+        slot = (level * onsets + (row >> level) % onsets) * kinds
         below = max(level - 1, 0)
-        source = (below * ONSETS_PER_LEVEL + (row >> below) % ONSETS_PER_LEVEL) * kinds
+        source = (below * onsets + (row >> below) % onsets) * kinds
         for kind in range(kinds):
             score, information = lanes[n, slot + kind], lanes[n + 1, slot + kind]
             if information > 1e-200:

@@ -43,6 +43,6 @@ def excess_spread(history: Floats) -> Floats:
     chance = np.sqrt(2 * 4 / (count + 2))
     belief = np.clip((mean - 1) / chance - 1.5, 0, 1)
     spread = 1 + belief * (mean * (1 + chance) - 1)
-    for level in np.flatnonzero(count[1:, 0] < 40) + 1:
-        spread[level] = np.maximum(spread[level], spread[level - 1])
+    last_known = max(np.count_nonzero(count[:, 0] >= 40) - 1, 0)
+    spread[last_known:] = np.maximum.accumulate(spread[last_known:])
     return spread

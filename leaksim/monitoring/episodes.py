@@ -11,12 +11,13 @@ from leaksim.model.events import Event
 from leaksim.model.units import DAY_S, HOUR_S
 from leaksim.monitoring import sensor_checks as checks
 
-_FAULTS: dict[int, Literal["frozen", "silent", "gap"]] = {
+_SPIKING = -1
+_FAULTS: dict[int, Literal["frozen", "spiking", "silent", "gap"]] = {
+    _SPIKING: "spiking",
     checks.FROZEN: "frozen",
     checks.SILENT: "silent",
     checks.GAP: "gap",
 }
-_SPIKING = -1
 # A fault that returns this soon is the same happening.
 _RELAPSE_S = HOUR_S
 # Spikes less than a day apart are an event once their heights, in usual changes, add up to this.
@@ -54,7 +55,7 @@ class Episodes:
             elif raised_s is not None:
                 if verdict == _SPIKING and now_s - ended_s <= DAY_S:
                     times["ended_s"] = None
-                fault = _FAULTS.get(verdict, "spiking")
+                fault = _FAULTS[verdict]
                 events.append(
                     Event(kind="sensor", channel=role, column=column, fault=fault, **times)
                 )

@@ -38,7 +38,6 @@ class SensorScreen:
         self._checks_tank = bool(site.tanks and site.channels.supply)
         self._memories = np.zeros((len(self._channels), checks.SENSOR_MEMORY))
         self._tank_memory = np.zeros(TANK_MEMORY)
-        self._tank_memory[0] = np.nan
         self._episodes = [Episodes() for _ in self._channels]
         self._spike_s = np.full(len(self._channels), -np.inf)
         # The last stamp, the last inflow, and whether the last row was in doubt.

@@ -1,6 +1,7 @@
 """The monitor as a whole, against the simulator's truth and outside logs."""
 
 import json
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -52,7 +53,7 @@ def test_any_split_with_saved_state_equals_one_pass(eventful, strategy):
     cuts = np.random.default_rng(5).integers(0, len(readings), 25)
     cuts = np.unique([0, 1, 2, 3, 30, 511, 512, 513, *cuts, len(readings)])
     monitor, parts = Monitor(eventful.site, strategy), []
-    for start, stop in zip(cuts, cuts[1:], strict=False):
+    for start, stop in pairwise(cuts):
         parts.append(monitor.update(readings[start:stop]))
         monitor.events()
         state, monitor = through_json(monitor.state()), Monitor(eventful.site, strategy)

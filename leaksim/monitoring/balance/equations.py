@@ -7,6 +7,7 @@ per hour, which stay zero until a ramp is found. Last come two skews: the hours 
 runs ahead of the inflow and the outflow, as when a logger stamps a mean at its start.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -106,7 +107,7 @@ def prior_covariance(site: Site, spreads: Spreads, flow_m3h: float) -> Floats:
         for meters in (site.channels.inflow, site.channels.supply)
     ]
     if not site.tanks:
-        factor_sds = [1e-7, float(np.hypot(*factor_sds))]
+        factor_sds = [1e-7, math.hypot(*factor_sds)]
     prior = np.diag(np.square([*factor_sds, spreads.loss * flow_m3h, spreads.loss * flow_m3h]))
     if not all(tank.confirmed for tank in site.tanks):
         prior[:2, :2] += _UNCONFIRMED_TANK_SD**2

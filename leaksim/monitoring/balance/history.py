@@ -14,8 +14,8 @@ from leaksim.monitoring.balance.intervals import INTERVAL, Intervals
 from leaksim.monitoring.balance.sensitivity import LEVELS, SIGNATURES
 from leaksim.monitoring.watch import State
 
-CHECKPOINT_ROWS = 512
-KEPT_ROWS = 32 * CHECKPOINT_ROWS
+CHECKPOINT_ROWS = 1024
+KEPT_ROWS = 16 * CHECKPOINT_ROWS
 _NO_LIMITS = np.empty((3, 0))
 
 
@@ -83,7 +83,8 @@ class History:
     def replay(self, row: int, noise: Noise, changes: Iterable[Change]) -> None:
         """Bring the filter and its test up to date after something changed at or after `row`."""
         start = self.checkpoint_before(row)
-        self.belief, self.bank = (part.copy() for part in self._checkpoints[start])
+        belief, bank = self._checkpoints[start]
+        self.belief, self.bank = belief.copy(), bank.copy()
         rows = balance_rows(self[start : self.now], noise)
         openings = _openings(changes, start)
         for begin, stop in _spans(start, self.now, [*openings, *self._checkpoints]):
@@ -121,10 +122,9 @@ class History:
     def restore(self, state: State) -> None:
         self.now = state["now"]
         self._first, self._intervals = self.oldest, np.array(state["intervals"]).view(INTERVAL)
-        beliefs, banks = (
-            map(kind, *(np.array(state["filters"][name]) for name in kind._fields))
-            for kind in (Belief, Bank)
-        )
+        saved = {name: np.array(part) for name, part in state["filters"].items()}
+        beliefs = map(Belief, *(saved[name] for name in Belief._fields))
+        banks = map(Bank, *(saved[name] for name in Bank._fields))
         *checkpoints, (self.belief, self.bank) = zip(beliefs, banks, strict=True)
         self._checkpoints = dict(zip(state["checkpoints"], checkpoints, strict=True))
 

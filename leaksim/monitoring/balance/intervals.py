@@ -45,7 +45,8 @@ INTERVAL = np.dtype(
         ("unmetered", bool),
         ("outlier", bool),
         ("swapped", bool, 2),
-    ]
+    ],
+    align=True,
 )
 Intervals = NDArray[np.void]
 
@@ -60,57 +61,35 @@ class IntervalMaker:
 
     def update(self, readings: Readings, screening: Screening) -> Intervals:
         made = np.zeros(len(readings), INTERVAL)
-        made["time_s"] = readings.time_s
         step_h = np.nan_to_num(np.diff(readings.time_s, prepend=self._last[0]) / HOUR_S)
-        self._last[0] = readings.time_s[-1]
-        made["step_h"] = step_h
+        made["time_s"], made["step_h"], self._last[0] = readings.time_s, step_h, readings.time_s[-1]
 
-        balanced = [series.role != "pressure" for series in readings.series]
-        doubted = screening.suspect[balanced].any(axis=0)
+        doubted = screening.suspect[[one.role != "pressure" for one in readings.series]].any(axis=0)
         volumes_m3 = np.array([readings.volume_m3(role) for role in METER_ROLES])
+        flows_m3h = np.array([readings.flow_m3h(role) for role in METER_ROLES])
+        flows_m3h = np.where(np.isnan(flows_m3h), volumes_m3 / np.maximum(step_h, 1e-12), flows_m3h)
         unmetered = doubted | np.isnan(volumes_m3).any(axis=0) | (step_h == 0)
         unmetered |= self._apply_calendar(made)
         volumes_m3[:, unmetered] = 0
         made["inflow_m3"], made["supply_m3"], made["export_m3"] = volumes_m3
         made["unmetered"], made["spoiled_rows"] = unmetered, screening.spoiled_rows
-        made["stored_m3"] = np.where(doubted, np.nan, readings.storage_m3(self._site.tanks))
-        made["area_m2"] = self._area_m2(readings)
         made["switch_m6"], made["change_m6"], made["spike_m6"] = self._changes_m6(
             readings, screening, step_h
         )
-        inflow_m3h = readings.flow_m3h("inflow")
-        outflow_m3h = readings.flow_m3h("supply") + readings.flow_m3h("export")
-        flows_m3h = np.column_stack([inflow_m3h, -outflow_m3h])
-        made["flows_m3h"] = np.where(np.isnan(flows_m3h), 0, flows_m3h)
-        made["stored_m3"][np.isnan(inflow_m3h + outflow_m3h)] = np.nan
+
+        stored_m3, agitation = readings.storage_m3(self._site.tanks), np.ones(len(made))
+        # Without the flows at its stamp, a level's skew is unknown.
+        stored_m3[doubted | np.isnan(flows_m3h).any(axis=0)] = np.nan
         net_m3 = np.where(unmetered, np.nan, volumes_m3[0] - volumes_m3[1] - volumes_m3[2])
-        agitation, fields = np.ones(len(made)), np.empty((len(_COMPILED_FIELDS), len(made)))
-        metered_h, instant = step_h * ~unmetered, any(one.instant for one in readings.of("inflow"))
+        agitate(stored_m3, net_m3, self._memory[2], agitation)
+        made["stored_m3"], made["agitation"] = stored_m3, agitation
+        made["area_m2"] = self._area_m2(readings)
+
         pressure_m = step_h[:0]
         if pressure := readings.of("pressure"):
             pressure_m = np.where(screening.suspect[-1], np.nan, pressure[0].values)
-        steadying, totals, agitating = self._memory
-        agitate(made["stored_m3"].copy(), net_m3, agitating, agitation)
-        hold_steady(
-            metered_h, volumes_m3, inflow_m3h, instant, not self._site.tanks, steadying, fields
-        )
-        unsteady = np.isnan(fields[1])
-        made["unmetered"] |= unsteady
-        fields[1, unsteady] = 0
-        total_up(metered_h, volumes_m3, pressure_m, totals, fields[0], fields[4:])
-        made["agitation"] = agitation
-        for name, values in zip(_COMPILED_FIELDS, fields, strict=True):
-            made[name] = values
-        if not instant:
-            # A mean's own noise would pull its skew to half a step, and so hide from the test.
-            # A spot reading's does too, but there that undoes the trapezoid's smoothing.
-            made["flows_m3h"] = (fields[1:3] / np.maximum(step_h, 1e-12)).T * [1, -1]
-        if self._site.tanks:
-            # Behind a float valve both flows are a function of the level, so a skew would pass
-            # for an error in the tank's scale.
-            made["flows_m3h"][made["follows_supply"] > 0] = 0
-            inflow_m3, supply_m3 = volumes_m3[:2] - fields[1:3]
-            made["slack_m3"] = inflow_m3 - made["follows_supply"] * supply_m3
+        instant = any(one.instant for one in readings.of("inflow"))
+        self._add_instruments(made, volumes_m3, flows_m3h, pressure_m, instant)
         return made
 
     def state(self) -> State:
@@ -118,6 +97,39 @@ class IntervalMaker:
 
     def restore(self, state: State) -> None:
         self._memory, self._last = np.array(state["memory"]), np.array(state["last"])
+
+    def _add_instruments(
+        self,
+        made: Intervals,
+        volumes_m3: Floats,
+        flows_m3h: Floats,
+        pressure_m: Floats,
+        instant: bool,
+    ) -> None:
+        has_tank, fields = bool(self._site.tanks), np.empty((len(_COMPILED_FIELDS), len(made)))
+        metered_h = made["step_h"] * ~made["unmetered"]
+        hold_steady(
+            metered_h, volumes_m3, flows_m3h[0], instant, not has_tank, self._memory[0], fields
+        )
+        unsteady = np.isnan(fields[1])
+        made["unmetered"] |= unsteady
+        fields[1, unsteady] = 0
+        total_up(metered_h, volumes_m3, pressure_m, self._memory[1], fields[0], fields[4:])
+        for name, values in zip(_COMPILED_FIELDS, fields, strict=True):
+            made[name] = values
+
+        # A mean's own noise would pull its skew to half a step, and so hide from the test.
+        # A spot reading's does too, but there that undoes the trapezoid's smoothing.
+        skewed_m3h = fields[1:3] / np.maximum(made["step_h"], 1e-12)
+        if instant:
+            skewed_m3h = np.array([flows_m3h[0], flows_m3h[1] + flows_m3h[2]])
+        # Behind a float valve both flows are a function of the level, so a skew would pass for an
+        # error in the tank's scale.
+        follows = made["follows_supply"] > 0
+        skewed_m3h[np.isnan(skewed_m3h) | (follows & has_tank)] = 0
+        made["flows_m3h"] = skewed_m3h.T * [1, -1]
+        inflow_m3, supply_m3 = volumes_m3[:2] - fields[1:3]
+        made["slack_m3"] = (inflow_m3 - follows * supply_m3) * has_tank
 
     def _apply_calendar(self, made: Intervals) -> NDArray[np.bool_]:
         """Mark meter swaps; return the intervals that planned work excuses."""

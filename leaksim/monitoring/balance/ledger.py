@@ -1,7 +1,7 @@
 """The changes found so far, which of them have been raised, and the events that they make."""
 
 import math
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 
 from leaksim.model.channels import Role
 from leaksim.model.events import Z_95, Estimate, Event
@@ -31,7 +31,7 @@ class Ledger:
         return brought_to(tell(self.filed_stories, (one for one in changes if not one.filed)), now)
 
     def raise_clear(self, now: Moment, least_m3: float, flow_m3h: float) -> None:
-        """Raise the faults that have become clear, and note when a raised one stops being a fault."""
+        """Raise the faults that have become clear, and note when a raised one is explained away."""
         stories = self.stories(self.changes, now)
         ramps = [story for story in stories if story.growing and story.ended_s is None]
         for story in stories:
@@ -74,7 +74,7 @@ class Ledger:
     def events(
         self, changes: list[Change], now: Moment, factors: dict[str, Estimate], site: Site
     ) -> list[Event]:
-        """One event for each change that was ever raised. `factors` are the meters' present ones."""
+        """One event for each change that was ever raised. `factors` are the present ones."""
         stories = self.stories(changes, now)
         told = {id(story.first) for story in stories}
         dropped = [one for one in changes if not one.filed and id(one) not in told]
@@ -111,7 +111,7 @@ class Ledger:
 
 
 def _change(saved: State) -> Change:
-    return Change(**saved | {"onset": Moment(**saved["onset"])})
+    return replace(Change(**saved), onset=Moment(**saved["onset"]))
 
 
 def _deserves_alarm(story: Story, least_m3: float, flow_m3h: float) -> bool:

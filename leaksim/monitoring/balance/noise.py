@@ -18,10 +18,10 @@ _GUESS_ROWS = np.array([1, 1, 1, 1, 1, 4])
 
 def first_guess(intervals: Intervals) -> Noise:
     """The site's size, and a robust start for `improved`."""
-    metered = intervals[~intervals["unmetered"]]
-    if not len(metered):
+    metered = ~intervals["unmetered"]
+    if not metered.any():
         return Noise(1.0, 1.0, 1e6, 0.0, np.ones(6))
-    step_h = float(np.median(metered["step_h"]))
+    step_h = float(np.median(intervals["step_h"][metered]))
     net_m3 = intervals["inflow_m3"] - intervals["supply_m3"] - intervals["export_m3"]
     seen = np.isfinite(intervals["stored_m3"])
     stored_m3 = intervals["stored_m3"][seen]
@@ -30,9 +30,9 @@ def first_guess(intervals: Intervals) -> Noise:
     errors_m3 = (rises_m3 - np.diff(np.cumsum(net_m3)[seen]))[whole]
     scatter_m3 = _MAD_TO_SD * _median(np.abs(errors_m3 - _median(errors_m3)))
     digits_m3 = np.abs(rises_m3[np.abs(rises_m3) > 0])
-    throughput_m3 = np.abs(metered["inflow_m3"]) + np.abs(metered["supply_m3"])
+    throughput_m3 = (np.abs(intervals["inflow_m3"]) + np.abs(intervals["supply_m3"]))[metered]
     flow_m3h = max(
-        float(throughput_m3.sum() / 2 / metered["step_h"].sum()),
+        float(throughput_m3.sum() / 2 / intervals["step_h"][metered].sum()),
         0.01 * scatter_m3 / step_h,
         1e-9,
     )
@@ -43,7 +43,7 @@ def first_guess(intervals: Intervals) -> Noise:
         digit_m3=float(digits_m3.min()) if len(digits_m3) > 5 else 0.0,
         variances=np.array(
             [
-                scatter_m3**2 / 2 / _median(metered["area_m2"] ** 2),
+                scatter_m3**2 / 2 / _median(intervals["area_m2"][metered] ** 2),
                 _USUAL_METER_NOISE**2,
                 _USUAL_METER_NOISE**2,
                 (0.3 * _USUAL_METER_NOISE * flow_m3h) ** 2,

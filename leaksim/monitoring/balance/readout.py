@@ -33,7 +33,8 @@ def read_bands(means: Floats, covariances: Floats, intervals: Intervals, site: S
     pumping = 0.0 if site.channels.pressure else 1 / np.clip(share, 0.05, 1)
 
     def band(value: Floats, variance: Floats) -> Floats:
-        return value + np.outer([0, -Z_95, Z_95], np.sqrt(np.maximum(variance, 0)))
+        reach = Z_95 * np.sqrt(np.maximum(variance, 0))
+        return np.array([value, value - reach, value + reach])
 
     def loss(high: Floats) -> Floats:
         low = 1 - high
@@ -121,7 +122,7 @@ def identifiability_notes(
     elif unmeasured[1]:
         texts.append(
             "The supply meter's factor and the standing loss are not separated, because the "
-            "supply has varied too little. A spell at another flow, or a meter test, would settle it."
+            "supply has varied too little. A spell at another flow would settle it."
         )
     if not site.channels.pressure and not 0.01 < share < 0.99:
         never, test = ("stopped", "low") if share > 0.5 else ("ran", "high")

@@ -44,7 +44,7 @@ class Story:
 
     @property
     def sd(self) -> float:
-        return math.sqrt(max(self._weights @ self.covariance[:2, :2] @ self._weights, 0))
+        return math.sqrt(max(float(self._weights @ self.covariance[:2, :2] @ self._weights), 0))
 
     @property
     def rate_per_h(self) -> float:
@@ -91,7 +91,7 @@ class Story:
     def step_of(self, change: Change) -> tuple[float, float]:
         """The step that a change would add to this fault, and the spread of their sum."""
         line, covariance = _line_of(change)
-        variance = self._weights @ covariance[:2, :2] @ self._weights
+        variance = float(self._weights @ covariance[:2, :2] @ self._weights)
         return float(self._weights @ line[:2]), math.sqrt(max(variance, 0) + self.sd**2)
 
 

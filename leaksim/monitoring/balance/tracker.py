@@ -177,7 +177,7 @@ class Tracker:
         learns = now >= agenda.learn_row
         if learns:
             self._learn(_LEARNING_ROWS)
-            agenda.learn_row = now + min(max(now // 2, 1), _LEARNING_ROWS)
+            agenda.learn_row = now + min(max(now // 2, 1), 2 * _LEARNING_ROWS)
         if alarmed or due or learns or now % CHECKPOINT_ROWS == 0:
             self._limits = sensitivity.limits(
                 self.noise, history.bank.history, self._alarms_per_year, self._stuck_m3()
@@ -198,7 +198,7 @@ class Tracker:
         agenda.crowding, agenda.alarm_row = agenda.crowding + 1, now
         if agenda.crowding > _CROWD_ALARMS:
             agenda.quiet_until_row = now + int(4 ** (agenda.crowding - _CROWD_ALARMS + 1))
-            self._learn(CHECKPOINT_ROWS)
+            self._learn(CHECKPOINT_ROWS // 4)
         self._review().explain_alarm()
         history.replay(now - 2, self.noise, self._ledger.changes)
 
@@ -208,7 +208,7 @@ class Tracker:
             [
                 one
                 for one in self._ledger.changes
-                if one.row >= since_row - CHECKPOINT_ROWS or one.reviewed_row == now
+                if one.row >= since_row - CHECKPOINT_ROWS // 2 or one.reviewed_row == now
             ]
         )
         least_m3 = _OUTLIER_Z * self._stuck_m3()

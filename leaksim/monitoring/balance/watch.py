@@ -19,6 +19,7 @@ from leaksim.monitoring.strategies import Strategy
 from leaksim.monitoring.watch import State
 
 _Beliefs = tuple[Floats, Floats]
+_Part = IntervalMaker | Tracker | FixedFilter | ShiftWatch
 
 
 class BalanceWatch:
@@ -43,7 +44,7 @@ class BalanceWatch:
         tracker, intervals = self._tracker, self._intervals.update(readings, screening)
         first, count = tracker.history.now, len(readings)
         scores = np.empty(count)
-        tracked, fixed = ((np.empty((count, 4)), np.empty((count, 4, 4))) for _ in range(2))
+        tracked, fixed = (_by_column(count) for _ in range(2))
         for start, trace in tracker.update(intervals):
             rows = slice(start - first, tracker.history.now - first)
             tracked[0][rows] = trace.means[:, UNKNOWNS]
@@ -96,9 +97,11 @@ class BalanceWatch:
         for name, part in self._parts().items():
             part.restore(state[name])
 
-    def _parts(self) -> dict[str, IntervalMaker | Tracker | FixedFilter | ShiftWatch]:
-        fixed = {"fixed": self._fixed, "shifts": self._shifts} if self._fixed else {}
-        return {"intervals": self._intervals, "tracker": self._tracker, **fixed}
+    def _parts(self) -> dict[str, _Part]:
+        parts: dict[str, _Part] = {"intervals": self._intervals, "tracker": self._tracker}
+        if self._fixed:
+            parts |= {"fixed": self._fixed, "shifts": self._shifts}
+        return parts
 
     def _bands(self, tracked: _Beliefs, fixed: _Beliefs, intervals: Intervals) -> readout.Bands:
         bands = readout.read_bands(*tracked, intervals, self._site)
@@ -108,3 +111,8 @@ class BalanceWatch:
         return readout.bounded(
             bands, readout.read_bands(physical, tracked[1], intervals, self._site)
         )
+
+
+def _by_column(count: int) -> _Beliefs:
+    """Room for each row's means and covariances, laid out as the readout runs through them."""
+    return np.empty((count, 4), order="F"), np.empty((count, 4, 4), order="F")
