@@ -41,8 +41,9 @@ class Change:
             rows.drive[row] += self.prior_mean
             rows.noise[row] += (_SHARE_SD * self.prior_mean) ** 2
 
-    def learn(self, score: float, information: float) -> None:
+    def learn(self, scores: Floats, informations: Floats) -> None:
         """Take the posterior from a backward pass over a model that it has entered."""
+        score, information = scores[self.state], informations[self.state, self.state]
         variance = self.prior_sd**2
         self.size = float(self.prior_mean + variance * score)
         self.sd = math.sqrt(max(variance - variance**2 * information, 0.0))

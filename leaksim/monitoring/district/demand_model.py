@@ -8,13 +8,14 @@ noise at that hour. Every variance is a learned multiple of the recent roughness
 the model follows a change of season or of logging step within days.
 """
 
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 
 from leaksim.estimators.arrays import Flags, Floats, Integers
 from leaksim.estimators.state_space import Belief, Rows
 from leaksim.model.units import DAY_S, HOUR_S
+from leaksim.monitoring.district.week import WEEK_H
 
 LEVEL, GROWTH, SCALE, SWING, EDDY = range(5)
 STATES = 5
@@ -22,12 +23,16 @@ LINKS = np.array([(LEVEL, GROWTH), (GROWTH, GROWTH), (SWING, SWING), (EDDY, EDDY
 RESTART_GROWTH = 1
 """The link whose weight of −1 clears the growth."""
 
-_SWING_H, _EDDY_H = 24.0, 3.0
+_SWING_H, _EDDY_H = 24.0, 2.0
 _HOLIDAY_VARIANCE = 3.0
 # Half a year unseen leaves the scale this uncertain.
 _SEASON_SD, _SEASON_S = 0.3, 180 * DAY_S
 _START_SD = 0.03
 _SMOOTHEST_SHARE = 1e-3
+_RECENT_BINS = 96
+_FIRST_VARIANCES = np.array([0.4, 1e-3, 0.0, 1e-3, 0.1, 0.4])
+
+_Setting = TypeVar("_Setting", float, Floats)
 
 
 class Bins(NamedTuple):
@@ -43,6 +48,8 @@ class Bins(NamedTuple):
     profile_m3h: Floats
     roughness_m3h: Floats
     """How far the departure from the profile moved since the bin before."""
+    excess_m3h: Floats
+    """How far it stands above its recent floor."""
 
     @classmethod
     def empty(cls) -> Self:
@@ -74,26 +81,46 @@ class Habits(NamedTuple):
     roughest_m3h: float
     """Roughness counts up to this, so that a few wild readings do not blind the watch."""
 
+    @classmethod
+    def unknown(cls) -> Self:
+        return cls(np.ones(WEEK_H), np.ones(WEEK_H), _FIRST_VARIANCES, 1.0, 1e18)
+
     @property
     def mean_m3h(self) -> float:
-        return max(float(np.abs(self.profile_m3h).mean()), 1e-6)
+        return max(float(np.abs(self.profile_m3h).sum()) / WEEK_H, 1e-6)
+
+    def between(self, calm: _Setting, restless: _Setting | float) -> _Setting:
+        """A setting for this zone, by how far its departures from the profile persist.
+
+        White noise averages out as a Gaussian. What persists is weather and habit: heavy-tailed.
+        """
+        lasting = self.variances[1 + SWING] + self.variances[1 + EDDY]
+        return cast(_Setting, calm + float(min(lasting / self.variances[0], 1)) * (restless - calm))
 
 
-def first_belief(mean_m3h: float) -> Belief:
-    """The state where the profile was first learned."""
+def vague_belief(habits: Habits, level_share: float = _START_SD) -> Belief:
+    """The state at the start of a history."""
     mean, sd = np.zeros((2, STATES))
-    mean[SCALE], sd[SCALE], sd[LEVEL] = 1.0, _START_SD, _START_SD * mean_m3h
+    mean[SCALE], sd[SCALE], sd[LEVEL] = habits.scale, _START_SD, level_share * habits.mean_m3h
     return Belief.of(mean, np.diag(sd**2))
 
 
-def model_rows(bins: Bins, first: int, habits: Habits, calm_bins: int) -> Rows:
-    """The model of the bins from `first` on. Roughness is averaged over `calm_bins` before each."""
-    shape = habits.shape[bins.slots]
-    unit = _recent_mean(np.minimum(bins.roughness_m3h / shape, habits.roughest_m3h), calm_bins)
-    unit = np.maximum(unit[first:], _SMOOTHEST_SHARE * habits.mean_m3h) ** 2
+def noise_unit_m3h(bins: Bins, habits: Habits) -> Floats:
+    """The unit of all noise: the mean roughness of the bins just before each."""
+    roughness_m3h = np.minimum(bins.roughness_m3h / habits.shape[bins.slots], habits.roughest_m3h)
+    # Eddies move less within a shorter bin, so each counts as the hour's that it implies.
+    white, eddy = habits.variances[[0, 1 + EDDY]]
+    hourly, own = (white - eddy * np.expm1(-s / (_EDDY_H * HOUR_S)) for s in (HOUR_S, bins.span_s))
+    unit_m3h = _recent_mean(roughness_m3h * np.sqrt(hourly / own), _RECENT_BINS)
+    return np.maximum(unit_m3h, _SMOOTHEST_SHARE * habits.mean_m3h)
+
+
+def model_rows(bins: Bins, first: int, habits: Habits) -> Rows:
+    """The model of the bins from `first` on."""
+    unit = noise_unit_m3h(bins, habits)[first:] ** 2
     step_s = np.diff(bins.end_s, prepend=bins.end_s[0] - bins.span_s[0])[first:]
     bins, step_h = bins.part(first), step_s / HOUR_S
-    shape = shape[first:] * np.where(bins.upset, _HOLIDAY_VARIANCE**0.5, 1.0)
+    shape = habits.shape[bins.slots] * np.where(bins.upset, _HOLIDAY_VARIANCE**0.5, 1.0)
 
     design, process = np.zeros((2, bins.size, STATES))
     design[:, LEVEL], design[:, SCALE], design[:, EDDY] = 1.0, bins.profile_m3h, shape

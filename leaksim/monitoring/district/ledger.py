@@ -11,16 +11,19 @@ from leaksim.estimators.arrays import Floats
 from leaksim.model.events import Estimate, Event
 from leaksim.model.units import DAY_S, HOUR_S
 from leaksim.monitoring.district.changes import Change
-from leaksim.monitoring.district.demand_model import GROWTH, LEVEL
+from leaksim.monitoring.district.demand_model import GROWTH, LEVEL, Bins
 from leaksim.monitoring.watch import State
 
-SAME_STEP_S = 12 * HOUR_S
+_SAME_STEP_S = 12 * HOUR_S
 _SAME_GROWTH_S = 21 * DAY_S
 _REBOUND_S = 3 * DAY_S
 _UNDECIDED_S = 4 * DAY_S
 _CONFIRMED_Z, _REAL_Z = 4.0, 2.0
 _GONE_SHARE = 0.3
+_FITTING_SHARE, _NIGHTS_TO_DISPROVE = 0.7, 4
 _MOST_CANDIDATES = 12
+_TWO_REPAIRS = 3.0
+"""Minus the log of the odds that two leaks were repaired at once."""
 
 
 @dataclass(eq=False)
@@ -33,6 +36,15 @@ class Leak:
     @property
     def onset_s(self) -> float:
         return min(change.onset_s for change in self.changes)
+
+    @property
+    def fleeting(self) -> bool:
+        """Whether it came to nothing, or was over within days."""
+        return self.withdrawn or (self.ended_s or math.inf) - self.onset_s < _REBOUND_S
+
+    @property
+    def growing(self) -> bool:
+        return any(change.state == GROWTH for change in self.changes)
 
     def flow_m3h(self, time_s: Floats | float) -> tuple[Floats, Floats]:
         """The flow and its variance."""
@@ -52,10 +64,10 @@ class Leak:
             where="downstream",
             onset_s=self.onset_s,
             raised_s=self.raised_s,
-            ended_s=self.ended_s,
+            ended_s=self.ended_s and max(self.ended_s, self.raised_s),
             flow_m3h=Estimate.normal(float(flow_m3h), math.sqrt(variance)),
             volume_m3=0.0 if self.withdrawn else volume_m3,
-            growing=any(change.state == GROWTH for change in self.changes),
+            growing=self.growing,
             withdrawn=self.withdrawn,
         )
 
@@ -73,30 +85,19 @@ class Ledger:
     def changes(self) -> list[Change]:
         return [c for leak in self.leaks for c in leak.changes] + self.others + self.doubtful
 
-    def lasting_changes(self) -> list[Change]:
-        """The changes, less the steps that were undone within a day: those are the zone's habit."""
-        changes = self.changes()
-        steps = [change for change in changes if change.state == LEVEL]
-        undone = {
-            step
-            for pair in combinations(steps, 2)
-            if pair[0].size * pair[1].size < 0 and abs(pair[0].onset_s - pair[1].onset_s) < DAY_S
-            for step in pair
-        }
-        return [change for change in changes if change not in undone]
-
     def open_leaks(self) -> list[Leak]:
         return [leak for leak in self.leaks if leak.ended_s is None]
 
-    def latest_growth(self) -> Change | None:
+    def current_growth(self) -> Change | None:
+        """The rate of growth in force. One with no prior spread is fixed at zero."""
         rates = (change for change in self.changes() if change.state == GROWTH)
-        return max(rates, key=lambda change: change.onset_s, default=None)
+        return next((rate for rate in rates if rate.until_s is None), None)
 
     def growing_leak(self) -> Leak | None:
-        latest = self.latest_growth()
-        if latest is None or not latest.prior_sd:
+        rate = self.current_growth()
+        if rate is None or not rate.prior_sd:
             return None
-        return next((leak for leak in self.open_leaks() if latest in leak.changes), None)
+        return next((leak for leak in self.open_leaks() if rate in leak.changes), None)
 
     def flow_m3h(self, time_s: Floats) -> tuple[Floats, Floats]:
         """All open leaks' flow, and its standard deviation."""
@@ -108,64 +109,80 @@ class Ledger:
     def add_step(self, step: Change, *, doubtful: bool = False) -> None:
         if step.state != LEVEL or step.size < 0:
             self.others.append(step)
-        elif leak := self._leak_near(step.onset_s):
-            leak.changes.append(step)
         elif doubtful or self._dip_before(step):
             self.doubtful.append(step)
         else:
-            self.leaks.append(Leak(step.seen_s, [step]))
+            self._raise(step, step.seen_s)
 
     def add_growth(self, rate: Change) -> None:
         """A new rate, from a change in the rate whose `size` is the difference."""
-        latest, leak = self.latest_growth(), self.growing_leak()
+        latest, leak = self.current_growth(), self.growing_leak()
         if latest:
             latest.until_s = rate.onset_s
         if leak and (rate.size < 0 or rate.seen_s - leak.raised_s < _SAME_GROWTH_S):
             leak.changes.append(rate)
-        elif near := self._leak_near(rate.onset_s):
-            near.changes.append(rate)
         else:
-            self.leaks.append(Leak(rate.seen_s, [rate]))
+            self._raise(rate, rate.seen_s)
 
-    def judge(self, now_s: float) -> None:
-        """Raise, end and withdraw leaks by the changes' latest sizes."""
+    def replace_start(self, leak: Leak, start: Change) -> None:
+        """Give the newest leak another first change."""
+        held, leak.changes[0] = leak.changes[0], start
+        for rate in self.changes():
+            if rate.state == GROWTH and rate is not start and rate.until_s in (None, held.onset_s):
+                rate.until_s = start.onset_s if start.state == GROWTH else None
+
+    def judge(self, now_s: float, hours: Bins, wander_m3h: Floats) -> None:
+        """Raise, end and withdraw leaks by the changes' latest sizes and the level's wander."""
         for rise in list(self.doubtful):
-            dip_m3h = self._dip_before(rise)
-            if rise.size - dip_m3h > max(_CONFIRMED_Z * rise.sd, dip_m3h / 2):
-                self.doubtful.remove(rise)
-                if leak := self._leak_near(rise.onset_s):
-                    leak.changes.append(rise)
-                else:
-                    self.leaks.append(Leak(now_s, [rise]))
-            elif now_s - rise.seen_s > _UNDECIDED_S:
-                self.doubtful.remove(rise)
-                self.others.append(rise)
+            self._judge_doubtful(rise, now_s)
         for fall in self._falls():
             if now_s - fall.seen_s <= _UNDECIDED_S:
                 self._match_repair(fall)
         for leak in self.open_leaks():
             flow_m3h, variance = leak.flow_m3h(now_s)
-            if now_s - leak.raised_s >= DAY_S and flow_m3h < _REAL_Z * math.sqrt(variance):
+            if now_s - leak.raised_s >= DAY_S and flow_m3h < math.sqrt(variance):
                 leak.ended_s, leak.withdrawn = now_s, True
-        self._stop_finished_growth()
+        self._end_faded(hours, wander_m3h)
+        self._stop_finished_growth(now_s, hours.end_s[0])
 
-    def end_faded(self, time_s: Floats, wander_m3h: Floats) -> None:
+    def _judge_doubtful(self, rise: Change, now_s: float) -> None:
+        dip_m3h = self._dip_before(rise)
+        if rise.size - dip_m3h > max(_CONFIRMED_Z * rise.sd, dip_m3h / 2):
+            self._raise(rise, now_s)
+        elif now_s - rise.seen_s > _UNDECIDED_S:
+            self.others.append(rise)
+        else:
+            return
+        self.doubtful.remove(rise)
+
+    def _raise(self, rise: Change, now_s: float) -> None:
+        if leak := self._leak_near(rise.onset_s):
+            leak.changes.append(rise)
+        else:
+            self.leaks.append(Leak(now_s, [rise]))
+
+    def _end_faded(self, hours: Bins, wander_m3h: Floats) -> None:
         """End leaks that the level has since lost again, by its wander and by unclaimed steps."""
-        repairs_s = {leak.ended_s for leak in self.leaks}
-        path_m3h = wander_m3h.copy()
+        time_s, path_m3h = hours.end_s, wander_m3h.copy()
         for step in self.others + self.doubtful:
-            if step.state == LEVEL and step.onset_s not in repairs_s:
-                path_m3h += step.size * step.effect(time_s)
-        for leak in reversed(self.open_leaks()):
+            if step.state == LEVEL:
+                repaired = (leak for leak in self.leaks if leak.ended_s == step.onset_s)
+                claimed_m3h = sum(leak.flow_m3h(step.onset_s)[0] for leak in repaired)
+                path_m3h += (step.size + claimed_m3h) * step.effect(time_s)
+        for leak in self.open_leaks():
             first = int(time_s.searchsorted(leak.onset_s, side="right"))
-            if first == len(time_s) or time_s[-1] - leak.raised_s < _REBOUND_S:
+            if time_s[-1] - leak.raised_s < _REBOUND_S:
                 continue
             flow_m3h = leak.flow_m3h(time_s[first:])[0]
             left_m3h = flow_m3h + path_m3h[first:] - path_m3h[first]
             running = np.flatnonzero(left_m3h >= _GONE_SHARE * flow_m3h)
             if len(running) and time_s[-1] - time_s[first + running[-1]] > _REBOUND_S:
-                leak.ended_s = max(float(time_s[first + running[-1]]), leak.raised_s)
-        self._stop_finished_growth()
+                leak.ended_s = float(time_s[first + running[-1]])
+            # No leak is larger than all the water that flows.
+            short = np.flatnonzero(hours.flow_m3h[first:] < _FITTING_SHARE * flow_m3h)
+            nights = np.unique(time_s[first + short] // DAY_S)
+            if leak.ended_s is None and len(nights) >= _NIGHTS_TO_DISPROVE:
+                leak.ended_s = float(time_s[first + short[0]])
 
     def forget_before(self, time_s: float) -> None:
         self.others = [change for change in self.others if change.onset_s >= time_s]
@@ -177,7 +194,7 @@ class Ledger:
         return [change for change in self.others if change.state == LEVEL and change.size < 0]
 
     def _leak_near(self, onset_s: float) -> Leak | None:
-        near = (leak for leak in self.open_leaks() if abs(leak.onset_s - onset_s) <= SAME_STEP_S)
+        near = (leak for leak in self.open_leaks() if abs(leak.onset_s - onset_s) <= _SAME_STEP_S)
         return next(near, None)
 
     def _dip_before(self, rise: Change) -> float:
@@ -195,31 +212,27 @@ class Ledger:
             if leak.ended_s == fall.onset_s:
                 leak.ended_s = None
         running = [leak for leak in self.open_leaks() if leak.onset_s < fall.onset_s]
-        flows = {
-            leak: float(leak.flow_m3h(fall.onset_s)[0]) for leak in running[-_MOST_CANDIDATES:]
-        }
-
-        def mismatch(leaks: tuple[Leak, ...]) -> float:
-            ratio = max(sum(flows[leak] for leak in leaks), 1e-12) / -fall.size
-            return max(math.log(ratio), -math.log(ratio) / 2) + 0.2 * (len(leaks) - 1)
-
-        best = min([*combinations(flows, 1), *combinations(flows, 2)], key=mismatch, default=())
-        if best and mismatch(best) < 0.55:
+        running = running[-_MOST_CANDIDATES:]
+        groups = [*combinations(running, 1), *combinations(running, 2)]
+        best = min(groups, key=lambda leaks: _mismatch(fall, leaks), default=())
+        if best and math.isfinite(_mismatch(fall, best)):
             for leak in best:
                 leak.ended_s = fall.onset_s
 
-    def _stop_finished_growth(self) -> None:
-        latest = self.latest_growth()
-        if latest is None or not latest.prior_sd:
+    def _stop_finished_growth(self, now_s: float, earliest_s: float) -> None:
+        rate = self.current_growth()
+        if rate is None or not rate.prior_sd:
             return
-        leak = next(leak for leak in self.leaks if latest in leak.changes)
-        if leak.ended_s is not None and leak.ended_s > latest.onset_s and not leak.withdrawn:
-            latest.until_s = leak.ended_s
-            self.others.append(Change(GROWTH, leak.ended_s, 0.0, 0.0))
-        elif leak.ended_s is not None or (
-            len(leak.changes) > 1 and latest.size < _REAL_Z * latest.sd
-        ):
-            latest.size = latest.sd = latest.prior_sd = 0.0
+        leak = next(leak for leak in self.leaks if rate in leak.changes)
+        levelled = len(leak.changes) > 1 and rate.size < _REAL_Z * rate.sd
+        if leak.ended_s is None and not levelled:
+            return
+        stop_s = rate.onset_s if leak.ended_s is None or leak.withdrawn else leak.ended_s
+        if earliest_s < stop_s <= rate.onset_s:
+            rate.size = rate.sd = rate.prior_sd = 0.0
+        else:
+            rate.until_s = stop_s if stop_s > earliest_s else now_s - HOUR_S
+            self.others.append(Change(GROWTH, rate.until_s, 0.0, 0.0))
 
     def state(self) -> State:
         return asdict(self)
@@ -238,3 +251,16 @@ class Ledger:
             changes(state["others"]),
             changes(state["doubtful"]),
         )
+
+
+def _mismatch(fall: Change, leaks: tuple[Leak, ...]) -> float:
+    """Minus the log-likelihood that the fall is these leaks' repair; infinite if out of reach."""
+    flows = [leak.flow_m3h(fall.onset_s) for leak in leaks]
+    flow_m3h, variance = np.sum(flows, axis=0)
+    if not 0.33 < flow_m3h / -fall.size < 1.75:
+        return math.inf
+    # Pressure moves every leak's flow a little, and a growing leak's may hold its neighbours'.
+    slack = 0.3 if any(leak.growing for leak in leaks) else 0.03
+    sd = math.sqrt(slack**2 + variance / flow_m3h**2 + (fall.sd / fall.size) ** 2)
+    error = math.log(flow_m3h / -fall.size) / sd
+    return 4 * math.log1p(error**2 / 7) + math.log(sd) + _TWO_REPAIRS * (len(leaks) - 1)

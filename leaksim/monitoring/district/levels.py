@@ -5,136 +5,88 @@ from copy import deepcopy
 
 import numpy as np
 
-from leaksim.estimators.arrays import Floats
 from leaksim.estimators.shocks import Hindsight
+from leaksim.estimators.state_space import ONSETS_PER_LEVEL
 from leaksim.model.units import DAY_S, HOUR_S
+from leaksim.monitoring.district import hourly_limits, learning
 from leaksim.monitoring.district.changes import Change
 from leaksim.monitoring.district.demand_model import GROWTH, LEVEL, SCALE
+from leaksim.monitoring.district.draws import learn_draws
 from leaksim.monitoring.district.horizon import Horizon, Replay, Settings
 from leaksim.monitoring.district.ledger import Ledger
-from leaksim.monitoring.district.profile import aligned, draw_weights, fit_noise_shape, fit_profile
 from leaksim.monitoring.watch import State
 
-_OFF = 1e6
 SETTINGS = Settings(
     kept_bins=10 * 168,
-    calm_bins=168,
-    memory_bins=14 * 24,
-    clip_z=3.0,
-    # Onsets up to 3, 9 and 21 hours old; 2, 4, 8 and 16 days; 1, 2 and 4 months.
-    spreads=np.array(
-        [
-            [1.4, 1.15, 1.05, 1.0, 1.0, 1.1, 1.2, 1.3, 1.3, 1.3],
-            [_OFF, _OFF, _OFF, 1.2, 1.2, 1.2, 1.2, 1.2, 1.2, 1.2],
-        ]
-    ).T,
-    usual_peak_z=2.8,
-    floor_share=0.005,
-    least_variances=np.array([0.02, 1e-6, 0.0, 1e-5, 1e-3, 0.01]),
+    levels=hourly_limits.LEVELS,
+    onsets=ONSETS_PER_LEVEL,
+    signatures=2,
+    waits_out_draws=True,
+    keeps_states=True,
 )
-_PROFILE_MEMORY_BINS = 21 * 24
-_HOLIDAY_WEIGHT = 0.3
-_FOLLOW_UPS_S = (3 * HOUR_S, 12 * HOUR_S, 2 * DAY_S)
+_MEMORY_BINS = 24 * 24
+_LEAST_VARIANCES = np.array([0.02, 1e-6, 0.0, 1e-5, 1e-3, 0.01])
+_FOLLOW_UPS_H = (3, 12, 48)
+_DOUBTFUL_FOLLOW_UPS_H = (1, 3, 6, 9, 12, 18, 24, 48)
 _YOUNG_S = 10 * DAY_S
 _METER_STEP_SD = 0.05
-_CLEARLY_BETTER = 3.0
+# In z²: the lead over a step in the level at which a step in the scale is worth waiting for.
+_CLEAR_LEAD = 6.0
+_BEYOND_DRAWS = 1.5
 
 
 class Levels:
     def __init__(self, threshold: float, *, meter_may_step: bool) -> None:
-        self.horizon = Horizon(SETTINGS)
-        self.ledger = Ledger()
+        self.horizon, self.ledger = Horizon(SETTINGS), Ledger()
         self.follow_ups_s: list[float] = []
         self._threshold = threshold
-        self._meter_may_step = meter_may_step
+        self._meter_step_sd = _METER_STEP_SD * meter_may_step
 
     def begin(self) -> None:
-        """Learn the first profile. Each day is judged by the profile of the other days."""
-        bins = self.horizon.bins
-        slots, flow_m3h, weights = bins.slots, bins.flow_m3h, self._weights()
-        medians = np.zeros(24)
-        for hour in np.unique(slots % 24):
-            medians[hour] = np.median(flow_m3h[slots % 24 == hour])
-        surprise_m3h = flow_m3h - medians[slots % 24]
-        shape = fit_noise_shape(slots, np.minimum(surprise_m3h, 0) ** 2, weights)
-        columns = (slots, flow_m3h, weights * draw_weights(surprise_m3h / shape[slots]))
-        expected_m3h = np.empty(bins.size)
-        for day in np.array_split(np.arange(bins.size), 14):
-            others = (np.delete(column, day) for column in columns)
-            expected_m3h[day] = fit_profile(*others)[slots[day]]
-        self.horizon.begin(fit_profile(*columns), expected_m3h)
-        self.horizon.calibrate([], 0.0)
-        self._set_cautions()
+        horizon = self.horizon
+        horizon.begin(*learning.first_profile(horizon.bins))
+        horizon.clip_z = hourly_limits.clip_z(horizon.habits)
+        for _ in range(learning.FIRST_ROUNDS):
+            replay = horizon.replay([])
+            self._learn_noise(replay, horizon.look_back(replay))
+        horizon.adopt(horizon.replay([], tested=True))
 
-    def review(self, since_s: float) -> None:
+    def review(self) -> None:
         """Bring the noise and the profile up to date."""
         horizon = self.horizon
-        horizon.calibrate(self.ledger.lasting_changes(), since_s)
-        replay = self.settle(horizon.now_s)[0]
-        horizon.learn_noise(replay)
-        self._refit_profile(replay)
+        replay, hindsight = self._settle(horizon.now_s)
+        self._learn_noise(replay, hindsight)
+        horizon.habits = learning.learn_profile(horizon.habits, horizon.bins, replay)
         horizon.trim(replay)
-        self.ledger.forget_before(horizon.bins.end_s[0] - DAY_S)
+        self.ledger.forget_before(horizon.start_s)
 
-    def _weights(self) -> Floats:
-        bins = self.horizon.bins
-        ages = np.arange(bins.size, 0, -1)
-        return np.exp(-ages / _PROFILE_MEMORY_BINS) * np.where(bins.upset, _HOLIDAY_WEIGHT, 1.0)
-
-    def _refit_profile(self, replay: Replay) -> None:
-        bins, habits, means = self.horizon.bins, self.horizon.habits, replay.trace.means
-        demand_m3h = (bins.flow_m3h - means[:, LEVEL]) / np.maximum(means[:, SCALE], 0.2)
-        weights = self._weights() * draw_weights(
-            (demand_m3h - bins.profile_m3h) / habits.shape[bins.slots]
+    def take_burst(self, step: Change, score: float) -> None:
+        """Enter a step that the short horizon found, unless it is known or may be a draw."""
+        known = any(
+            change.state == LEVEL
+            and step.onset_s - change.onset_s < DAY_S
+            and change.size / step.size > 0.5
+            for change in self.ledger.changes()
         )
-        fresh = fit_profile(bins.slots, demand_m3h, weights)
-        # Only the form is learned. Height and size stay put, so no leak can seep into the profile.
-        self.horizon.habits = habits._replace(
-            profile_m3h=aligned(fresh, habits.profile_m3h, habits.shape),
-            scale=float(means[-1, SCALE]),
-        )
-
-    def take_burst(self, step: Change) -> None:
-        """Enter a step that the short horizon found, unless it is known already."""
-        steps = [change for change in self.ledger.changes() if change.state == LEVEL]
-        latest = max(steps, key=lambda change: change.onset_s, default=None)
-        if latest and latest.size * step.size > 0 and step.onset_s - latest.onset_s < 2 * HOUR_S:
+        if step.size > 0 and score <= self._threshold * self._caution() ** 2:
             return
-        if self._meter_may_step:
-            flow_m3h = self.horizon.bins.flow_m3h[-1]
-            step.sd = math.hypot(step.sd, _METER_STEP_SD * flow_m3h)
-        self._add(step, step.seen_s)
-        self.settle(step.seen_s)
+        if not known and abs(step.size) > _BEYOND_DRAWS * self.horizon.draws.largest_m3h:
+            self._add(step, step.seen_s, self._meter_step_sd)
+            self._settle(step.seen_s)
 
     def answer_alarm(self) -> None:
         """Explain the evidence by a better account of the latest leak, or else by a new change."""
-        horizon, now_s = self.horizon, self.horizon.now_s
+        horizon = self.horizon
         self._revise_latest()
         replay = horizon.replay(self.ledger.changes(), tested=True)
-        if replay.trace.scores[-1] > (0.9 * self._threshold) ** 2:
-            change = self._likeliest_change(horizon.look_back(replay))
-            self._add(change, now_s)
-            self._revise_latest()
-        self.settle(now_s)
+        if replay.trace.scores[-1] > 0.8 * self._threshold:
+            change, scale_sd = self._likeliest_change(horizon.earliest_suspect_s(replay))
+            self._add(change, horizon.now_s, scale_sd)
+        self._settle(horizon.now_s)
 
     def follow_up(self) -> None:
         self._revise_latest()
-        self.settle(self.horizon.now_s)
-
-    def settle(self, now_s: float) -> tuple[Replay, Hindsight]:
-        """Size every change afresh, judge the leaks, and filter on from there."""
-        horizon, ledger = self.horizon, self.ledger
-        self.follow_ups_s = [time_s for time_s in self.follow_ups_s if time_s > now_s]
-        replay, hindsight = self._resize(ledger)
-        entered = [(change, change.prior_sd) for change in ledger.changes()]
-        ledger.judge(now_s)
-        wander = replay.rows.process[:, LEVEL] * (replay.rows.drive == 0)
-        ledger.end_faded(horizon.bins.end_s, np.cumsum(wander * hindsight.scores[:, LEVEL]))
-        self._set_cautions()
-        if set(entered) != {(change, change.prior_sd) for change in ledger.changes()}:
-            replay, hindsight = self._resize(ledger)
-        horizon.adopt(replay, forget_evidence=replay.trace.scores[-1] > self._threshold**2)
-        return replay, hindsight
+        self._settle(self.horizon.now_s)
 
     def latest_ledger(self) -> Ledger:
         """The ledger as the latest bins size it. Asking changes nothing that follows."""
@@ -144,53 +96,104 @@ class Levels:
         self._resize(ledger)
         return ledger
 
+    def daily_sd_m3h(self) -> float:
+        """The step in the level that would add 1 to the test's z within a day."""
+        horizon = self.horizon
+        hindsight = horizon.look_back(horizon.replay(self.ledger.changes()))
+        limit, _, blur = horizon.limits[:, hourly_limits.DAY_LEVEL, 0]
+        return math.sqrt(limit * (1 / hindsight.informations[-24, LEVEL, LEVEL] + blur))
+
+    def _learn_noise(self, replay: Replay, hindsight: Hindsight) -> None:
+        horizon, bins = self.horizon, self.horizon.bins
+        habits = learning.learn_noise(horizon.habits, bins, replay, hindsight, _MEMORY_BINS)
+        habits = learning.with_roughness_capped(habits, bins, 0.7, 2.5)
+        habits = habits._replace(variances=np.maximum(habits.variances, _LEAST_VARIANCES))
+        horizon.habits = learning.with_steady_reference(habits, bins)
+        horizon.draws = learn_draws(horizon.excess(), bins.excess_m3h)
+        horizon.clip_z = hourly_limits.clip_z(horizon.habits)
+        self._set_limits()
+
+    def _caution(self) -> float:
+        leaks = self.ledger.past[-50:] + self.ledger.leaks
+        return hourly_limits.caution(self.horizon.habits, leaks, self.horizon.now_s)
+
+    def _set_limits(self) -> None:
+        self.horizon.limits = hourly_limits.limits(
+            self.horizon.habits,
+            self.horizon.bins,
+            self._caution(),
+            falls=math.isfinite(self._threshold),
+            slowing=self.ledger.growing_leak() is not None,
+        )
+
+    def _settle(self, now_s: float) -> tuple[Replay, Hindsight]:
+        """Size every change afresh, judge the leaks, and filter on from there."""
+        horizon, ledger = self.horizon, self.ledger
+        self.follow_ups_s = [time_s for time_s in self.follow_ups_s if time_s > now_s]
+        replay, hindsight = self._resize(ledger)
+        entered = {(change, change.prior_sd) for change in ledger.changes()}
+        wander = replay.rows.process[:, LEVEL] * (replay.rows.drive == 0)
+        ledger.judge(now_s, horizon.bins, np.cumsum(wander * hindsight.scores[:, LEVEL]))
+        self._set_limits()
+        if entered != {(change, change.prior_sd) for change in ledger.changes()}:
+            replay, hindsight = self._resize(ledger)
+        # Evidence that no change explains is dropped, or it would alarm again every hour.
+        stuck = replay.trace.scores[-1] > self._threshold
+        horizon.adopt(replay._replace(bank=None) if stuck else replay)
+        return replay, hindsight
+
     def _resize(self, ledger: Ledger) -> tuple[Replay, Hindsight]:
         horizon, changes = self.horizon, ledger.changes()
         replay = horizon.replay(changes, tested=True)
         hindsight = horizon.look_back(replay)
         for row, change in horizon.placed(changes):
-            state = change.state
-            # Until whole hours have passed, the short horizon has sized a burst better.
+            # Until a whole hour has passed, the short horizon has sized a burst better.
             if horizon.now_s - change.onset_s >= HOUR_S:
-                change.learn(
-                    hindsight.scores[row, state], hindsight.informations[row, state, state]
-                )
-        growth = ledger.latest_growth()
-        if growth and growth.prior_sd and growth.onset_s < horizon.bins.end_s[0]:
-            growth.size = float(replay.belief.mean[GROWTH])
+                change.learn(hindsight.scores[row], hindsight.informations[row])
+        rate = ledger.current_growth()
+        if rate and rate.prior_sd and rate.onset_s < horizon.start_s:
+            rate.size = float(replay.belief.mean[GROWTH])
         return replay, hindsight
 
-    def _set_cautions(self) -> None:
-        """A falling rate matters only while a leak grows; no fall does where nothing is raised."""
-        step = _OFF if math.isinf(self._threshold) else 1.0
-        self.horizon.fall_caution = np.array([step, 0.8 if self.ledger.growing_leak() else _OFF])
+    def _likeliest_change(self, after_s: float) -> tuple[Change, float]:
+        """The step or ramp, and how far the scale may have jumped instead."""
+        horizon, rate = self.horizon, self.ledger.current_growth()
+        evidence = horizon.evidence(self.ledger.changes())
+        step_z2, step = horizon.best_change(evidence, LEVEL, after_s)
+        ramp_z2, ramp = horizon.best_change(
+            evidence, GROWTH, max(after_s, rate.onset_s if rate else 0)
+        )
+        slowing = ramp.size < 0 and self.ledger.growing_leak() and ramp_z2 > step_z2 - _CLEAR_LEAD
+        if slowing or (ramp_z2 > step_z2 and self._may_be_ramp(ramp)):
+            return ramp, 0.0
+        scale_z2, scale = horizon.best_change(evidence, SCALE, step.onset_s - DAY_S)
+        if scale_z2 > step_z2 + _CLEAR_LEAD:
+            step.onset_s = scale.onset_s
+            return step, max(abs(scale.size), self._meter_step_sd)
+        return step, self._meter_step_sd
 
-    def _likeliest_change(self, hindsight: Hindsight) -> Change:
-        horizon, growth = self.horizon, self.ledger.latest_growth()
-        step_score, step = horizon.best_change(hindsight, LEVEL)
-        after_s = growth.onset_s if growth else -math.inf
-        ramp_score, ramp = horizon.best_change(hindsight, GROWTH, after_s)
-        score, change = (step_score, step) if step_score >= ramp_score else (ramp_score, ramp)
-        scale_score, scale = horizon.best_change(hindsight, SCALE, change.onset_s - 2 * DAY_S)
-        return scale if scale_score > score + _CLEARLY_BETTER else change
+    def _may_be_ramp(self, ramp: Change) -> bool:
+        return ramp.size > 0 and self.horizon.now_s - ramp.onset_s > DAY_S
 
-    def _add(self, change: Change, now_s: float) -> None:
+    def _add(self, change: Change, now_s: float, scale_sd: float) -> None:
         self._set_prior(change)
         change.seen_s = now_s
-        self.follow_ups_s = [now_s + wait_s for wait_s in _FOLLOW_UPS_S]
+        waits_h = _DOUBTFUL_FOLLOW_UPS_H if scale_sd and change.size > 0 else _FOLLOW_UPS_H
+        self.follow_ups_s = [now_s + wait_h * HOUR_S for wait_h in waits_h]
         if change.state == GROWTH:
             self.ledger.add_growth(change)
             return
-        doubtful = self._meter_may_step and change.state == LEVEL
-        if doubtful:
-            self.ledger.add_step(Change(SCALE, change.onset_s, 0.0, 0.0, prior_sd=_METER_STEP_SD))
-        self.ledger.add_step(change, doubtful=doubtful)
+        if scale_sd:
+            change.sd = math.hypot(change.sd, scale_sd * self.horizon.bins.flow_m3h[-1])
+            self.ledger.add_step(Change(SCALE, change.onset_s, 0.0, 0.0, prior_sd=scale_sd))
+        self.ledger.add_step(change, doubtful=scale_sd > 0)
 
     def _set_prior(self, change: Change) -> None:
+        """Wide, and for a step centred on the first estimate, which the clipping would distort."""
         change.prior_mean = change.size if change.state == LEVEL else 0.0
         change.prior_sd = abs(change.size) + change.sd
         if change.state == GROWTH:
-            change.prior_sd = 2 * (change.prior_sd + abs(self.horizon.belief.mean[GROWTH]))
+            change.prior_sd = 2 * (change.prior_sd + abs(float(self.horizon.belief.mean[GROWTH])))
 
     def _revise_latest(self) -> None:
         """Ask again whether the newest leak began as a step or as a ramp, and when."""
@@ -200,36 +203,26 @@ class Levels:
             return
         held = leak.changes[0]
         rest = [change for change in ledger.changes() if change is not held]
-        if horizon.now_s - held.onset_s < 3 * HOUR_S or any(
-            change.onset_s > held.onset_s for change in rest
-        ):
-            return
-        hindsight = horizon.look_back(horizon.replay(rest), 3 * horizon.settings.clip_z)
-        earlier = Ledger(others=rest).latest_growth()
         after_s = max([held.onset_s - _YOUNG_S, *(change.onset_s - 1 for change in rest)])
-        rivals = [horizon.best_change(hindsight, state, after_s, 1.0) for state in (LEVEL, GROWTH)]
-        rival = max(rivals, key=lambda scored: scored[0])[1]
-        if rival.onset_s >= leak.raised_s or rival.size <= 0:
+        if after_s >= held.onset_s or horizon.now_s - held.onset_s < 3 * HOUR_S:
             return
-        if rival.state == held.state and abs(rival.onset_s - held.onset_s) <= HOUR_S:
+        evidence = horizon.evidence(rest)
+        step_z2, step = horizon.best_change(evidence, LEVEL, after_s, rises_only=True)
+        ramp_z2, ramp = horizon.best_change(evidence, GROWTH, after_s, rises_only=True)
+        rival = ramp if ramp_z2 > step_z2 and self._may_be_ramp(ramp) else step
+        same = rival.state == held.state and abs(rival.onset_s - held.onset_s) <= HOUR_S
+        if same or not step_z2 or rival.onset_s >= leak.raised_s:
             return
         self._set_prior(rival)
         if horizon.misfit([*rest, rival]) < horizon.misfit([*rest, held]):
-            rival.seen_s, leak.changes[0] = held.seen_s, rival
-            if earlier and GROWTH in (held.state, rival.state):
-                earlier.until_s = rival.onset_s if rival.state == GROWTH else None
-
-    def daily_sd_m3h(self) -> float:
-        """How finely a step in the level is known a day after it."""
-        horizon = self.horizon
-        hindsight = horizon.look_back(horizon.replay(self.ledger.changes()))
-        return float(hindsight.informations[-24, LEVEL, LEVEL] ** -0.5)
+            rival.seen_s = held.seen_s
+            ledger.replace_start(leak, rival)
 
     def state(self) -> State:
         return {
             "horizon": self.horizon.state(),
             "ledger": self.ledger.state(),
-            "follow_ups_s": list(self.follow_ups_s),
+            "follow_ups_s": self.follow_ups_s,
         }
 
     def restore(self, state: State) -> None:

@@ -8,17 +8,16 @@ from leaksim.monitoring.district.week import WEEK_H
 _HOUR = np.arange(WEEK_H) % 24
 _HOUR_AND_WEEKEND = _HOUR + 24 * (np.arange(WEEK_H) >= 120)
 _HOUR_AND_DAY = np.arange(WEEK_H)
-_HUBER_Z = 2.0
-CAU = 2.5
+_HUBER_Z, _CAUCHY_Z = 2.0, 2.5
 _TICKS_AN_HOUR = 12
 _TINY = 1e-12
 
 
-def draw_weights(surprise: Floats) -> Floats:
+def robust_weights(surprise: Floats) -> Floats:
     """Robust weights for errors of one size. Draws only add, so the low side sets the scale."""
     low, middle = np.quantile(surprise, [0.16, 0.5])
     z = (surprise - middle) / (middle - low + _TINY)
-    return np.where(z > 0, 1 / (1 + (z / CAU) ** 2), 1 / np.maximum(1, -z / _HUBER_Z))
+    return np.where(z > 0, 1 / (1 + (z / _CAUCHY_Z) ** 2), 1 / np.maximum(1, -z / _HUBER_Z))
 
 
 def fit_profile(slots: Integers, flow: Floats, weights: Floats) -> Floats:
@@ -56,11 +55,11 @@ def fit_noise_shape(slots: Integers, squared_errors: Floats, weights: Floats) ->
         _blend_hours(np.bincount(groups, part, 48).reshape(2, 24))
         for part in (weights * squared_errors, weights)
     )
-    overall = sums.sum() / mass.sum() + _TINY
+    overall = sums.sum() / (mass.sum() + _TINY) + _TINY
     by_hour = (sums.sum(0) + 0.1 * overall) / (mass.sum(0) + 0.1)
-    lean = mass.sum() / 60
+    lean = mass.sum() / 60 + _TINY
     shape = np.sqrt((sums + lean * by_hour) / (mass + lean)).ravel()[_HOUR_AND_WEEKEND]
-    return shape / np.exp(np.log(shape).mean())
+    return np.clip(shape / np.exp(np.log(shape).mean()), 0.1, 10.0)
 
 
 def mean_over(profile: Floats, middle_h: Floats, span_h: Floats) -> Floats:

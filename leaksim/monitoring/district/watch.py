@@ -10,7 +10,7 @@ from leaksim.model.events import Z_95, Estimate, Event, Note
 from leaksim.model.readings import Readings
 from leaksim.model.site import Site
 from leaksim.model.units import DAY_S, HOUR_S, WEEK_S
-from leaksim.monitoring.district import bursts
+from leaksim.monitoring.district.bursts import Bursts
 from leaksim.monitoring.district.demand_model import LEVEL, SCALE, Bins
 from leaksim.monitoring.district.levels import Levels
 from leaksim.monitoring.district.outflow import Binner, Flows, Outflow
@@ -20,7 +20,6 @@ from leaksim.monitoring.watch import State
 FALSE_ALARMS_PER_YEAR = 3.0
 """The budget of a zone with no supply meter, unless its site file sets another."""
 LEARNING_S = 14 * DAY_S - 2 * HOUR_S
-_USUAL_Z = 4.0
 _HOURLY_COLUMNS = (
     "outflow_m3h",
     "expected_outflow_m3h",
@@ -29,13 +28,14 @@ _HOURLY_COLUMNS = (
     "new_leak_m3h_high",
     "score",
 )
-_REVIEW_S = WEEK_S
+# The short horizon's bins, and the longest time between reviews. Beside a balance, which finds
+# most of what can go wrong, this watch is a second line and takes less of the time.
+_ALONE, _BESIDE_A_BALANCE = (300.0, WEEK_S), (900.0, 4 * WEEK_S)
 
 
-def alarm_z(false_alarms_per_year: float) -> float:
-    """The z to alarm at. On real districts, alarms thin by e for each 5 added to its square."""
-    squared = _USUAL_Z**2 + 5 * math.log(FALSE_ALARMS_PER_YEAR / false_alarms_per_year)
-    return math.sqrt(max(squared, 2.5**2))
+def alarm_limit(false_alarms_per_year: float) -> float:
+    """The z² to alarm at. On real districts, alarms thin by e for each 5 added to it."""
+    return max(16 + 5 * math.log(FALSE_ALARMS_PER_YEAR / false_alarms_per_year), 6.0)
 
 
 class DistrictWatch:
@@ -52,14 +52,16 @@ class DistrictWatch:
         threshold: float | None = None,
     ) -> None:
         self._site = site
-        self._budget_z = alarm_z(false_alarms_per_year)
-        self._usual_threshold = self._budget_z * math.sqrt(1.0 if threshold is None else threshold)
-        self._threshold = self._usual_threshold if alarms else math.inf
+        self._limit = alarm_limit(false_alarms_per_year)
+        self._alarm_z2 = self._limit * (1.0 if threshold is None else threshold)
+        self._threshold = self._alarm_z2 if alarms else math.inf
+        short_s, self._longest_wait_s = _BESIDE_A_BALANCE if site.channels.supply else _ALONE
         self._clock, self._outflow = WeekClock(site), Outflow(site)
-        self._hour_binner, self._burst_binner = Binner(HOUR_S), Binner(bursts.BIN_S)
+        self._hour_binner, self._burst_binner = Binner(HOUR_S), Binner(short_s)
         self._levels = Levels(self._threshold, meter_may_step=bool(site.channels.supply))
-        self._bursts = bursts.Bursts()
-        self._reviewed_s: float | None = None
+        self._bursts = Bursts(self._threshold)
+        self._review_s: float | None = None
+        """When the next review is due. None until the first has learned the zone."""
         self._held = np.array([np.nan] * (len(_HOURLY_COLUMNS) - 1) + [0.0, 0.0])
         """The latest value of each hourly column, then of the short horizon's score."""
 
@@ -69,7 +71,10 @@ class DistrictWatch:
         flows = self._outflow.of(readings, suspect)
         hours, hour_rows = self._bins(self._hour_binner, flows)
         shorts, short_rows = self._bins(self._burst_binner, flows)
-        hourly, short_z = np.full((len(_HOURLY_COLUMNS), hours.size), np.nan), np.zeros(shorts.size)
+        hourly, short_scores = (
+            np.full((len(_HOURLY_COLUMNS), hours.size), np.nan),
+            np.zeros(shorts.size),
+        )
         hourly[0], hourly[-1] = hours.flow_m3h, 0.0
         hour = short = 0
         while hour < hours.size or short < shorts.size:
@@ -82,58 +87,57 @@ class DistrictWatch:
                 hours.part(hour, hour_stop),
                 shorts.part(short, short_stop),
                 hourly[:, hour:hour_stop],
-                short_z[short:short_stop],
+                short_scores[short:short_stop],
             )
             if due is not None:
                 self._review()
             hour, short = hour_stop, short_stop
 
         columns = _held_over(self._held[:-1], hourly, hour_rows, len(readings))
-        short_score = _held_over(self._held[-1:], short_z[None], short_rows, len(readings))[0]
+        short_score = _held_over(self._held[-1:], short_scores[None], short_rows, len(readings))[0]
         self._held = np.append(columns[:, -1], short_score[-1])
-        columns[-1] = (np.maximum(columns[-1], short_score) / self._budget_z) ** 2
+        columns[-1] = np.maximum(columns[-1], short_score) / self._limit
         return dict(zip(_HOURLY_COLUMNS, columns, strict=True))
 
     def _bins(self, binner: Binner, flows: Flows) -> tuple[Bins, Integers]:
         binned, rows = binner.close(flows)
         week_h, upset = self._clock.place(binned.end_s - binned.span_s / 2)
-        return Bins(*binned, week_h, upset, *np.zeros((2, len(rows)))), rows
+        return Bins(*binned, week_h, upset, *np.zeros((3, len(rows)))), rows
 
     def _hours_until_review(self, hours: Bins) -> int | None:
         """How many of these bins come before the next review, if it falls among them."""
-        if self._reviewed_s is None:
+        if self._review_s is None:
             spans_s = np.append(self._levels.horizon.bins.span_s, hours.span_s)
             last = np.cumsum(spans_s).searchsorted(LEARNING_S) - self._levels.horizon.bins.size
         else:
-            last = hours.end_s.searchsorted(self._reviewed_s + _REVIEW_S)
+            last = hours.end_s.searchsorted(self._review_s)
         return int(last) + 1 if last < hours.size else None
 
     def _review(self) -> None:
-        levels, short = self._levels, self._bursts
-        if self._reviewed_s is None:
-            levels.begin()
-            short.horizon.begin(levels.horizon.habits.profile_m3h)
+        hourly = self._levels.horizon
+        if self._review_s is None:
+            self._levels.begin()
+            self._bursts.begin(hourly.habits.profile_m3h)
         else:
-            levels.review(self._reviewed_s)
-        habits = levels.horizon.habits
-        short.review(habits.profile_m3h, habits.scale, self._reviewed_s or 0.0)
-        if math.isinf(self._threshold):
-            short.horizon.fall_caution = np.full(1, math.inf)
-        self._reviewed_s = levels.horizon.now_s
+            self._levels.review()
+            self._bursts.review(hourly.habits)
+        # A young profile is reviewed sooner.
+        wait_s = min(max(hourly.bins.size * HOUR_S / 2, WEEK_S), self._longest_wait_s)
+        self._review_s = hourly.now_s + wait_s
 
-    def _watch(self, hours: Bins, shorts: Bins, hourly: Floats, short_z: Floats) -> None:
+    def _watch(self, hours: Bins, shorts: Bins, hourly: Floats, short_scores: Floats) -> None:
         """Take the bins between two reviews, filling in their columns."""
         levels, short = self._levels, self._bursts
-        if self._reviewed_s is None:
+        if self._review_s is None:
             levels.horizon.bins = levels.horizon.bins.followed_by(hours)
             short.horizon.bins = short.horizon.bins.followed_by(shorts)
             return
-        short_z[:], steps = short.scan(shorts, self._threshold)
+        short_scores[:], steps = short.scan(shorts)
         done = 0
-        for _, step in steps:
+        for step, score in steps:
             stop = int(hours.end_s.searchsorted(step.seen_s, side="right"))
             self._watch_hours(hours.part(done, stop), hourly[:, done:stop])
-            levels.take_burst(step)
+            levels.take_burst(step, score)
             done = stop
         self._watch_hours(hours.part(done), hourly[:, done:])
 
@@ -151,10 +155,10 @@ class DistrictWatch:
                 leak_m3h,
                 leak_m3h - Z_95 * sd_m3h,
                 leak_m3h + Z_95 * sd_m3h,
-                np.sqrt(trace.scores),
+                trace.scores,
             )
             done += taken.size
-            if trace.scores[-1] > self._threshold**2:
+            if trace.scores[-1] > self._threshold:
                 levels.answer_alarm()
             elif taken.end_s[-1] >= due_s:
                 levels.follow_up()
@@ -165,13 +169,13 @@ class DistrictWatch:
         return sorted(events, key=lambda event: event.raised_s or 0.0)
 
     def estimates(self) -> dict[str, Estimate]:
-        if self._reviewed_s is None:
+        if self._review_s is None:
             return {}
         flow_m3h, sd_m3h = self._levels.latest_ledger().flow_m3h(self._outflow.last[:1])
         return {"new_leak_m3h": Estimate.normal(flow_m3h[0], sd_m3h[0])}
 
     def notes(self) -> list[Note]:
-        if self._site.channels.supply or self._reviewed_s is not None:
+        if self._site.channels.supply or self._review_s is not None:
             return []
         days = self._levels.horizon.bins.span_s.sum() / DAY_S
         text = (
@@ -182,11 +186,9 @@ class DistrictWatch:
         return [Note("setup", text)]
 
     def smallest_daily_leak_m3h(self) -> float | None:
-        if self._reviewed_s is None:
+        if self._review_s is None:
             return None
-        horizon = self._levels.horizon
-        floor_m3h = horizon.settings.floor_share * horizon.habits.mean_m3h
-        return self._usual_threshold * math.hypot(self._levels.daily_sd_m3h(), floor_m3h)
+        return math.sqrt(self._alarm_z2) * self._levels.daily_sd_m3h()
 
     def state(self) -> State:
         return deepcopy(
@@ -196,7 +198,7 @@ class DistrictWatch:
                 "open_short": self._burst_binner.open,
                 "levels": self._levels.state(),
                 "bursts": self._bursts.state(),
-                "reviewed_s": self._reviewed_s,
+                "review_s": self._review_s,
                 "held": self._held,
             }
         )
@@ -207,7 +209,7 @@ class DistrictWatch:
         self._hour_binner.open, self._burst_binner.open = state["open_hour"], state["open_short"]
         self._levels.restore(state["levels"])
         self._bursts.restore(state["bursts"])
-        self._reviewed_s = state["reviewed_s"]
+        self._review_s = state["review_s"]
 
 
 def _held_over(before: Floats, values: Floats, rows: Integers, count: int) -> Floats:

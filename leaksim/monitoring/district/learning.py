@@ -1,0 +1,98 @@
+"""What a review learns from a horizon's history: the profile, the noise and the draws."""
+
+import numpy as np
+
+from leaksim.estimators.arrays import Floats
+from leaksim.estimators.shocks import Hindsight
+from leaksim.monitoring.district.demand_model import (
+    EDDY,
+    LEVEL,
+    SCALE,
+    SWING,
+    Bins,
+    Habits,
+    noise_unit_m3h,
+)
+from leaksim.monitoring.district.horizon import Replay
+from leaksim.monitoring.district.profile import (
+    aligned,
+    fit_noise_shape,
+    fit_profile,
+    robust_weights,
+)
+
+FIRST_ROUNDS = 6
+"""Steps of `learn_noise` that the first review takes. Later ones take one."""
+_PROFILE_MEMORY_H = 21 * 24
+_HOLIDAY_WEIGHT = 0.3
+_SHAPE_CLIP_Z = 3.0
+# The most that the level and the scale may wander in a day, as a share of the mean flow.
+_DAILY_WANDER = 0.007
+# Nor may the level wander by more than this share, an hour, of what comes and goes.
+_WANDER_PER_UNREST = 1e-3
+
+
+def first_profile(hours: Bins) -> tuple[Floats, Floats]:
+    """The profile, and what the other days' profile expects of each bin, for honest errors."""
+    slots, flow_m3h, weights = hours.slots, hours.flow_m3h, _recency(hours)
+    medians_m3h = np.zeros(24)
+    for hour in np.unique(slots % 24):
+        medians_m3h[hour] = np.median(flow_m3h[slots % 24 == hour])
+    surprise_m3h = flow_m3h - medians_m3h[slots % 24]
+    shape = fit_noise_shape(slots, np.minimum(surprise_m3h, 0) ** 2, weights)
+    columns = (slots, flow_m3h, weights * robust_weights(surprise_m3h / shape[slots]))
+    expected_m3h = np.empty(hours.size)
+    for day in np.array_split(np.arange(hours.size), 14):
+        others = (np.delete(column, day) for column in columns)
+        expected_m3h[day] = fit_profile(*others)[slots[day]]
+    return fit_profile(*columns), expected_m3h
+
+
+def learn_profile(habits: Habits, hours: Bins, replay: Replay) -> Habits:
+    """Only its form changes. Height and size stay put, so no leak can seep into the profile."""
+    means, slots = replay.trace.means, hours.slots
+    demand_m3h = (hours.flow_m3h - means[:, LEVEL]) / np.maximum(means[:, SCALE], 0.2)
+    weights = robust_weights((demand_m3h - hours.profile_m3h) / habits.shape[slots])
+    fresh_m3h = fit_profile(slots, demand_m3h, weights * _recency(hours))
+    profile_m3h = aligned(fresh_m3h, habits.profile_m3h, habits.shape)
+    return habits._replace(profile_m3h=profile_m3h, scale=float(means[-1, SCALE]))
+
+
+def learn_noise(
+    habits: Habits, bins: Bins, replay: Replay, hindsight: Hindsight, memory_bins: int
+) -> Habits:
+    """One step towards the likeliest variances, and towards the noise's daily shape."""
+    rows, slots = replay.rows, bins.slots
+    weights = np.exp(np.arange(-bins.size, 0) / memory_bins)
+    # At a step, the variance is the step's and not the habit's.
+    shares = np.column_stack([rows.noise, rows.process]) * (weights * (rows.drive == 0))[:, None]
+    found = np.einsum("ij,ij->j", shares, hindsight.noise_found)
+    expected = np.einsum("ij,ij->j", shares, hindsight.noise_expected)
+    variances = habits.variances * np.clip(found / (expected + 1e-100), 0.3, 3.0)
+
+    errors = np.fmin(replay.trace.innovations**2, _SHAPE_CLIP_Z**2) * habits.shape[slots] ** 2
+    shape = fit_noise_shape(slots, errors, weights * (np.isfinite(rows.observed) & ~bins.upset))
+    return habits._replace(shape=shape, variances=np.minimum(variances, 100.0))
+
+
+def with_steady_reference(habits: Habits, hours: Bins) -> Habits:
+    """Cap the wander of the level and the scale, which would otherwise learn a slow leak away."""
+    variances = habits.variances.copy()
+    of_state, unit_m3h = variances[1:], noise_unit_m3h(hours, habits)[-1]
+    most = (_DAILY_WANDER * habits.mean_m3h / unit_m3h) ** 2 / 24
+    unrest = of_state[SWING] + of_state[EDDY]
+    of_state[LEVEL] = min(of_state[LEVEL], _WANDER_PER_UNREST * unrest, most)
+    of_state[SCALE] = min(of_state[SCALE], most)
+    return habits._replace(variances=variances)
+
+
+def with_roughness_capped(habits: Habits, bins: Bins, rank: float, factor: float) -> Habits:
+    """Cap the roughness that counts at `factor` times its recent quantile of this rank."""
+    roughness_m3h = bins.roughness_m3h / habits.shape[bins.slots]
+    cap_m3h = factor * float(np.quantile(roughness_m3h[-600:], rank))
+    return habits._replace(roughest_m3h=max(cap_m3h, 0.01 * habits.mean_m3h))
+
+
+def _recency(hours: Bins) -> Floats:
+    weights = np.exp(np.arange(-hours.size, 0) / _PROFILE_MEMORY_H)
+    return np.where(hours.upset, _HOLIDAY_WEIGHT * weights, weights)
