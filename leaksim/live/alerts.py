@@ -7,7 +7,7 @@ from leaksim.live.store import Store
 from leaksim.model.events import Event
 from leaksim.model.site import Site
 from leaksim.reporting.display import Display
-from leaksim.reporting.zone.event_words import label, leak_sentence, meter_sentence
+from leaksim.reporting.zone.event_words import label, leak_sentence, meter_sentence, still_open
 
 FIRST_SILENCE_ID = 1_000_001
 """Silences go by the wall clock, so they are numbered apart from the monitor's events."""
@@ -23,6 +23,11 @@ class EventBook:
         self._alerts = site.live and site.live.alerts
         self._state_id, self._created_s = store.fact("id"), store.fact("created_s")
         self.events = store.events()
+        self.doubts: list[str] = []
+        """Of the set-up. While there are any, only faults of sensors are taken at face value."""
+
+    def open_events(self) -> list[Event]:
+        return [one for one in still_open(list(self.events.values())) if self._is_believed(one)]
 
     def publish(self, events: list[Event], since_s: float, now_s: float) -> None:
         """Take the monitor's events, as they stand after the readings from `since_s` on."""
@@ -49,11 +54,16 @@ class EventBook:
             return False
         if change != "raised" and self._alerts_of(event):
             return True
+        if event.kind not in self._alerts.kinds:
+            return False
         raised_s = event.raised_s or event.onset_s
         time_s = {"raised": raised_s, "ended": event.ended_s or since_s}.get(change, since_s)
         # What began while the monitor was down, and still goes on, is news however old.
         was_missed = change == "raised" and event.ended_s is None and raised_s >= self._created_s
         return was_missed or time_s >= now_s - self._alerts.max_age_s
+
+    def _is_believed(self, event: Event) -> bool:
+        return event.kind == "sensor" or not self.doubts
 
     def _alerts_of(self, event: Event) -> int:
         query = "SELECT count(*) FROM alerts WHERE event = ?"
@@ -61,8 +71,11 @@ class EventBook:
 
     def _queue(self, event: Event, change: Change, before: Event | None) -> None:
         alert_id = f"{self._state_id}-{event.id}-{self._alerts_of(event) + 1}"
-        title = f"{self._site.name}: {label(event)} ({change})"
-        lines = [_sentence(event, change, before, Display.of_site(self._site))]
+        heading, lines = "Check the set-up", list(self.doubts)
+        if self._is_believed(event):
+            heading = label(event)
+            lines = [_sentence(event, change, before, Display.of_site(self._site))]
+        title = f"{self._site.name}: {heading} ({change})"
         lines.append(f"Event {event.id}. Alert {alert_id}.")
         self._store.connection.execute(
             "INSERT INTO alerts (id, event, change, title, body) VALUES (?, ?, ?, ?, ?)",

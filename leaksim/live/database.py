@@ -3,7 +3,7 @@
 import sqlite3
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from leaksim.model.errors import InputError
@@ -36,12 +36,12 @@ COMMIT;
 
 
 def is_state(path: Path) -> bool:
-    """Whether a file's header is that of a state."""
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        header = file.read(72)
-    return header.startswith(b"SQLite format 3") and header[68:] == _APPLICATION_ID.to_bytes(4)
+    # Through SQLite: closing the file by any other way would drop this process's locks on it.
+    with suppress(sqlite3.DatabaseError):
+        if path.is_file():
+            with _connect(path, "ro&immutable=1") as connection:
+                return _is_ours(connection)
+    return False
 
 
 @contextmanager
@@ -99,8 +99,12 @@ def _is_blank(connection: sqlite3.Connection) -> bool:
     return connection.execute("PRAGMA page_count").fetchone() == (0,)
 
 
+def _is_ours(connection: sqlite3.Connection) -> bool:
+    return connection.execute("PRAGMA application_id").fetchone() == (_APPLICATION_ID,)
+
+
 def _check(connection: sqlite3.Connection, path: Path) -> None:
-    if connection.execute("PRAGMA application_id").fetchone() != (_APPLICATION_ID,):
+    if not _is_ours(connection):
         raise damage(path, "it is another program's database")
     (found,) = connection.execute("PRAGMA user_version").fetchone()
     if found > STATE_FORMAT:

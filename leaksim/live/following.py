@@ -60,7 +60,7 @@ def _take_next(session: Session, inbox: Inbox, timeout_s: float) -> Feed | None:
         raise item
     if not isinstance(item, Batch):
         return feed
-    arrival = session.add(item.samples, source=feed.name, bookmarks=item.bookmarks)
+    arrival = session.add(item.parts, source=feed.name, bookmarks=item.bookmarks)
     feed.confirm()
     if arrival.is_sign_of_life:
         feed.heard_s = time.time()

@@ -1,5 +1,6 @@
 """Store arriving samples as new, late or from the future, pass over repeats, and count rows."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from enum import IntEnum
 from itertools import islice
@@ -57,21 +58,23 @@ class Arrival:
 
 
 def take_in(
-    store: Store, samples: Samples, watermark_s: float, now_s: float, timezone: str
+    store: Store, parts: Sequence[Samples], watermark_s: float, now_s: float, timezone: str
 ) -> Arrival:
-    each_fates = []
-    for channel, signal in enumerate(samples.signals):
-        each_fates.append(fates := _fates(store, channel, signal, watermark_s, now_s))
-        for fate, table in _TABLES.items():
-            if (these := fates == fate).any():
-                store.add_samples(table, channel, signal.time_s[these], signal.values[these])
-    fates = np.concatenate(each_fates)
-    time_s = np.concatenate([signal.time_s for signal in samples.signals])
-    earliest_s = float(time_s[fates == _Fate.NEW].min(initial=np.inf))
-    good = np.isfinite(np.concatenate([signal.values for signal in samples.signals]))
-    rows = _recounted(samples.provenance, time_s[good], fates[good], timezone)
-    store.set_fact("rows", asdict(_shortened(add_provenances([rows_so_far(store), rows]))))
-    return Arrival(earliest_s, rows)
+    """The parts arrive together: none makes another late."""
+    earliest_s, accounts = np.inf, []
+    for samples in parts:
+        fates = np.concatenate(
+            [
+                _store_signal(store, channel, signal, watermark_s, now_s)
+                for channel, signal in enumerate(samples.signals)
+            ]
+        )
+        time_s = np.concatenate([signal.time_s for signal in samples.signals])
+        good = np.isfinite(np.concatenate([signal.values for signal in samples.signals]))
+        earliest_s = float(time_s[fates == _Fate.NEW].min(initial=earliest_s))
+        accounts.append(_recounted(samples.provenance, time_s[good], fates[good], timezone))
+    store.set_fact("rows", asdict(_shortened(add_provenances([rows_so_far(store), *accounts]))))
+    return Arrival(earliest_s, add_provenances(accounts))
 
 
 def rows_so_far(store: Store) -> Provenance:
@@ -88,14 +91,14 @@ def count_of(reason: str, rows: Provenance) -> int:
     return sum(one.count for one in rows.rejections if one.reason == reason)
 
 
-def _fates(
+def _store_signal(
     store: Store, channel: int, signal: Signal, watermark_s: float, now_s: float
 ) -> Integers:
     fates = np.full(len(signal.time_s), _Fate.NEW)
     fates[signal.time_s < watermark_s] = _Fate.LATE
     fates[signal.time_s > now_s + CLOCK_SKEW_S] = _Fate.FUTURE
     for fate, table in _TABLES.items():
-        rows = np.flatnonzero((fates == fate) | (fate == _Fate.NEW))
+        rows = np.flatnonzero((fates == fate) | (fate == _Fate.NEW))  # any may repeat a used one
         values = signal.values[rows]
         known, stored = _look_up(store, table, channel, signal.time_s[rows])
         # As within one log, the first value at a stamp stands, but a number beats a bad reading.
@@ -103,6 +106,8 @@ def _fates(
         both = np.isfinite(stored) & np.isfinite(values)
         same = np.isclose(stored[both], values[both], rtol=1e-6, atol=0)
         fates[rows[both]] = np.where(same, _Fate.REPEAT, _Fate.CONFLICT)
+        if (these := fates == fate).any():
+            store.add_samples(table, channel, signal.time_s[these], signal.values[these])
     return fates
 
 

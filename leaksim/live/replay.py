@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -66,24 +68,32 @@ class Replay:
         last = self._aligner.flush()
         self._monitor(last)
         columns = _joined([*self._store.stretches(self._saved_s), *self._unsaved])
-        series = tuple(
-            replace(
-                one,
-                values=columns.pop(f"values {number}", one.values),
-                volume_m3=columns.pop(f"volume_m3 {number}", one.volume_m3),
-            )
-            for number, one in enumerate(last.series)
-        )
         mended = last.provenance
         rows = replace(rows, remarks=rows.remarks + mended.remarks, bridged_m3=mended.bridged_m3)
-        readings = Readings(columns.get("time_s", last.time_s), series, rows)
+        readings = replace(_take_readings(columns, last), provenance=rows)
         return self.monitor.result(readings, columns)
 
+    def first_readings(self, span_s: float) -> Readings:
+        """From the start of the history, for at least so long if there are that many."""
+        stretches: list[State] = []
+        for stretch in chain(self._store.stretches(self._saved_s), self._unsaved):
+            stretches.append(stretch)
+            if stretch["time_s"][-1] - stretches[0]["time_s"][0] >= span_s:
+                break
+        return _take_readings(_joined(stretches), self._aligner.flush()[:0])
+
     def _resume(self, through_s: float, snapshot: State) -> None:
-        self.is_outdated = snapshot["release"] != __version__
-        if not self.is_outdated:
-            self._aligner.restore(snapshot["aligner"])
-            self.monitor.restore(snapshot["monitor"])
+        self.is_outdated = True
+        if snapshot["release"] != __version__:
+            return
+        aligner, monitor = (
+            Aligner(self.monitor.site),
+            Monitor(self.monitor.site, self.monitor.strategy),
+        )
+        with suppress(KeyError, ValueError):  # as between two commits of one release
+            aligner.restore(snapshot["aligner"])
+            monitor.restore(snapshot["monitor"])
+            self._aligner, self.monitor, self.is_outdated = aligner, monitor, False
             self._saved_s = self.through_s = through_s
 
     def _monitor(self, readings: Readings) -> None:
@@ -100,3 +110,16 @@ class Replay:
 def _joined(stretches: Sequence[State]) -> State:
     names = stretches[0] if stretches else ()
     return {name: np.concatenate([stretch[name] for stretch in stretches]) for name in names}
+
+
+def _take_readings(columns: State, like: Readings) -> Readings:
+    """Remove the readings from a stretch, which leaves the trajectory."""
+    series = tuple(
+        replace(
+            one,
+            values=columns.pop(f"values {number}", one.values),
+            volume_m3=columns.pop(f"volume_m3 {number}", one.volume_m3),
+        )
+        for number, one in enumerate(like.series)
+    )
+    return Readings(columns.get("time_s", like.time_s), series)

@@ -19,7 +19,7 @@ from leaksim.live.status import Status
 from leaksim.live.stopping import stop_on_signals
 from leaksim.live.store import Store
 from leaksim.logs.read import Log
-from leaksim.logs.samples import Samples, merge_samples
+from leaksim.logs.samples import Samples
 from leaksim.model.errors import InputError
 from leaksim.model.events import Note
 from leaksim.model.live_settings import LiveSettings, SourceSettings
@@ -60,7 +60,7 @@ def monitor_live(
         path = Path(state or Path(stack.enter_context(tempfile.TemporaryDirectory()), "state"))
         reader = PieceReader(site)
         # A bad first log must leave no state behind, tied to a site file that may be the fault.
-        first = None if is_state(path) else _read(exports, site, reader, partial=follow)
+        first = [] if is_state(path) else _read(exports, site, reader, partial=follow)
         session = stack.enter_context(open_session(path, site, chosen))
         outbox = Outbox(session.store, destinations)
         notes = _add_exports(session, exports, reader, first) if exports else []
@@ -111,20 +111,20 @@ def _sources(paths: Sequence[Path], live: LiveSettings) -> list[SourceSettings]:
     return sources
 
 
-def _read(logs: Sequence[Log], site: Site, reader: PieceReader, *, partial: bool) -> Samples:
+def _read(logs: Sequence[Log], site: Site, reader: PieceReader, *, partial: bool) -> list[Samples]:
     parts = [samples_in_state(Path(str(log)), site) for log in logs if _is_saved_state(log)]
     if others := [log for log in logs if not _is_saved_state(log)]:
         parts.append(reader.read_whole(others, partial=partial or bool(parts)))
-    return merge_samples(parts)
+    return parts
 
 
 def _add_exports(
-    session: Session, logs: Sequence[Log], reader: PieceReader, first: Samples | None
+    session: Session, logs: Sequence[Log], reader: PieceReader, first: list[Samples]
 ) -> list[Note]:
     reader.date_order = reader.date_order or session.store.bookmarks(_EXPORTS).get(DATE_ORDER)
-    samples = first or _read(logs, session.site, reader, partial=session.store.has_samples())
+    parts = first or _read(logs, session.site, reader, partial=session.store.has_samples())
     marks = {DATE_ORDER: reader.date_order}
-    arrival = session.add(samples, complete=True, source=_EXPORTS, bookmarks=marks)
+    arrival = session.add(parts, complete=True, source=_EXPORTS, bookmarks=marks)
     if ahead := count_of(FUTURE, arrival.rows):
         text = f"{ahead:,} row(s) lie in the future and were not used. Check the log's time zone."
         return [Note("setup", text)]

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -16,6 +16,7 @@ from leaksim.live.replay import Replay
 from leaksim.live.store import Store
 from leaksim.live.watermark import Watermark
 from leaksim.logs.samples import Samples
+from leaksim.logs.setup_check import setup_notes
 from leaksim.model.events import Estimate
 from leaksim.model.live_settings import LiveSettings
 from leaksim.model.results import Result
@@ -23,6 +24,7 @@ from leaksim.model.site import Site
 from leaksim.model.units import DAY_S
 from leaksim.monitoring.strategies import Strategy
 
+_SETUP_SPAN_S = 60 * DAY_S
 _STRAY_S = 30 * DAY_S
 """As in one log, a few stamps this far beyond the rest are left out."""
 
@@ -37,7 +39,7 @@ class Session:
         self.store, self.site, self._strategy = store, site, strategy
         self._lateness_s = (site.live or LiveSettings()).lateness_s
         self.watermark = Watermark.load(store, len(list(site.channels.each())))
-        self.book = EventBook(store, site)
+        self.book, self._alarms = EventBook(store, site), 0
         self._replay = Replay(store, site, strategy)
         with store.transaction():
             if self._replay.is_outdated:
@@ -46,7 +48,7 @@ class Session:
 
     def add(
         self,
-        samples: Samples,
+        parts: Sequence[Samples],
         *,
         complete: bool = False,
         source: str = "",
@@ -56,7 +58,7 @@ class Session:
         store, watermark, now_s = self.store, self.watermark, time.time()
         with store.transaction():
             store.set_bookmarks(source, bookmarks or {})
-            arrival = take_in(store, samples, watermark.time_s, now_s, self.site.timezone)
+            arrival = take_in(store, parts, watermark.time_s, now_s, self.site.timezone)
             if arrival.earliest_s <= watermark.monitored_s:
                 store.drop_checkpoints(arrival.earliest_s)
                 self._replay = Replay(store, self.site, self._strategy)
@@ -78,7 +80,11 @@ class Session:
             while replay.through_s < limit_s:
                 replay.step(limit_s)
                 replay.save_if_due(watermark_s)
-        self.book.publish(replay.monitor.events(), since_s, now_s)
+        events = replay.monitor.events()
+        if (alarms := sum(event.kind != "sensor" for event in events)) != self._alarms:
+            notes = setup_notes(replay.first_readings(_SETUP_SPAN_S), self.site)
+            self._alarms, self.book.doubts = alarms, [note.text for note in notes]
+        self.book.publish(events, since_s, now_s)
 
 
 @contextmanager

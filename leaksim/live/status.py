@@ -7,7 +7,6 @@ from leaksim.live.intake import FUTURE, LATE, count_of, rows_so_far
 from leaksim.live.outbox import Outbox
 from leaksim.live.session import Session
 from leaksim.model.events import Estimate, Event
-from leaksim.reporting.zone.event_words import still_open
 
 
 @dataclass(frozen=True)
@@ -24,7 +23,7 @@ class Status:
 
 def status_of(session: Session, outbox: Outbox, source_problems: list[str]) -> Status:
     rows, watermark = rows_so_far(session.store), session.watermark
-    problems = source_problems + outbox.problems()
+    problems = source_problems + outbox.problems() + session.book.doubts
     if count_of(FUTURE, rows):
         problems.append("Some rows lay in the future and were set aside. Check the source's clock.")
     unheard = [
@@ -41,7 +40,7 @@ def status_of(session: Session, outbox: Outbox, source_problems: list[str]) -> S
         rows.rows_used,
         count_of(LATE, rows),
         session.estimates(),
-        still_open(list(session.book.events.values())),
+        session.book.open_events(),
         outbox.waiting(),
         problems,
     )

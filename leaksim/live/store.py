@@ -160,5 +160,7 @@ def _encoded(value: Any) -> str:
 
 
 def _event(fields: dict[str, Any]) -> Event:
-    sizes = {name: Estimate(**size) for name, size in fields.items() if isinstance(size, dict)}
+    sizes: dict[str, Any] = {
+        name: Estimate(**size) for name, size in fields.items() if isinstance(size, dict)
+    }
     return Event(**fields | sizes)

@@ -2,17 +2,19 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 
-from leaksim.model.schema import Duration, KeyedError, OneOrMany, Section
+from leaksim.model.schema import AnyCase, Duration, KeyedError, OneOrMany, Section
 from leaksim.model.units import DAY_S, HOUR_S
 
 VARIABLE = re.compile(r"\$\{(\w+)\}")
 """How an address names an environment variable."""
 
-_PASSWORD = re.compile(r"://[^/@:]*:([^/]*)@|[?&;](?:pass|password|pwd)=([^&;]*)", re.IGNORECASE)
+_PASSWORD = re.compile(r"://[^/@:]*:([^/?]*)@|[?&;](?:pass|password|pwd)=([^&;]*)", re.IGNORECASE)
+_TOPIC_FILTER = re.compile(r"((\+|[^/+#]*)/)*(\+|#|[^/+#]*)")
+_Kind = Literal["leak", "meter", "sensor", "overflow"]
 
 
 def passwords_in(address: str) -> list[str]:
@@ -63,7 +65,7 @@ class SourceSettings(Section):
 
     @property
     def interval_s(self) -> float:
-        return self.every_s or (30.0 if self.sql else 0.5)
+        return self.every_s or (30.0 if self.sql else 2.0 if self.folder else 0.5)
 
     @property
     def patience_s(self) -> float:
@@ -80,6 +82,9 @@ class SourceSettings(Section):
                 raise KeyedError((kind,), f"this source also needs `{key}`. Add it")
             if key in self.model_fields_set and not getattr(self, kind):
                 raise KeyedError((key,), f"this key belongs to a {kind} source. Remove it")
+        for index, topic in enumerate(self.topics):
+            if not topic or not _TOPIC_FILTER.fullmatch(topic):
+                raise KeyedError(("topics", index), "+ stands for one whole level, # for the last")
         if self.query and not re.match(r"\s*(select|with)\b[^;]*;?\s*$", self.query, re.IGNORECASE):
             raise KeyedError(("query",), "write one SELECT statement")
         return self
@@ -89,6 +94,7 @@ class AlertSettings(Section):
     to: Annotated[tuple[Address, ...], OneOrMany] = Field(
         min_length=1, description="Apprise URLs, with ${VARIABLE} in place of each secret."
     )
+    kinds: Annotated[tuple[Annotated[_Kind, AnyCase], ...], OneOrMany] = get_args(_Kind)
     max_age_s: Duration = Field(
         3 * DAY_S, alias="max_age", gt=0, description="Anything older is history, and not sent."
     )

@@ -31,6 +31,24 @@ def test_each_change_is_sent_once_however_exports_overlap(zone, receiver, tmp_pa
     assert re.match(r"A leak of \d+\.\d+ m³/h", receiver.alerts[0]["message"])
 
 
+def test_only_the_kinds_asked_for_are_sent(zone, receiver, tmp_path):
+    site = zone.site(alerts={"to": receiver.address, "max_age": "30 d", "kinds": "Leak"})
+
+    monitor_live([zone.recent_log()], site, state=tmp_path / "state.db")
+
+    assert changes(receiver) == ["1 raised", "1 ended", "3 raised"]
+
+
+def test_a_wrong_unit_is_not_announced_as_a_leak(zone, receiver, tmp_path):
+    site = zone.site(alerts={"to": receiver.address, "max_age": "30 d", "kinds": ["leak", "meter"]})
+    log = zone.recent_log()
+
+    monitor_live([log.assign(FC=log["FC"] / 3.6)], site, state=tmp_path / "state.db")
+
+    assert receiver.alerts
+    assert all("set-up error, not a leak" in alert["message"] for alert in receiver.alerts)
+
+
 def test_old_history_pages_nobody(zone, receiver, tmp_path):
     site = zone.site(alerts={"to": receiver.address})
     for end in (1600, 2000, len(zone.log)):

@@ -3,6 +3,7 @@ import re
 import resource
 import signal
 import sqlite3
+import sys
 import time
 from contextlib import closing
 from itertools import pairwise
@@ -40,6 +41,7 @@ def test_a_hundred_kills_lose_nothing_and_change_no_event(zone, receiver, follow
     monitor_live([zone.log[:1300]], site, state=state)
 
     def run(started):
+        sys.modules["apprise.apprise"]._shared_executor = None  # its threads die in a fork
         monitor_live([], site, state=state, follow=True, on_status=lambda _: started.send(0))
 
     before, cycle_s, progressed = stored(state), 0.1, 0

@@ -20,6 +20,7 @@ def test_paths_are_beside_the_site_file(tmp_path):
     [
         ({"file": "a.csv", "folder": "b"}, "exactly one of"),
         ({"mqtt": "mqtt://broker"}, "also needs `topics`"),
+        ({"mqtt": "mqtt://broker", "topics": "plant/#/flow"}, "# for the last"),
         ({"file": "a.csv", "pattern": "*.csv"}, "belongs to a folder source"),
         ({"mqtt": "mqtt://me:hunter2@broker", "topics": "a"}, "password must not stand"),
         (QUERY | {"sql": "db://host?password=hunter2", "query": "SELECT 1"}, "password must not"),

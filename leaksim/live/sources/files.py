@@ -4,59 +4,73 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from pathlib import Path
 
 from leaksim.live.sources.pieces import DATE_ORDER, Bookmark, PieceReader, continues
 from leaksim.live.sources.source import Batch, Source
-from leaksim.logs.samples import Samples, merge_samples
+from leaksim.logs.samples import Samples
 from leaksim.model.errors import InputError
 
 _NOT_TEXT = (".gz", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".parquet")
-_NOT_LOGS = (".tmp", ".part", ".filepart", ".crdownload", ".yaml", ".yml", ".lock", "-wal", "-shm")
+_UNFINISHED = (".tmp", ".part", ".filepart", ".crdownload")
+_OUR_OWN = (".yaml", ".yml", ".db", ".sqlite", ".lock", "-wal", "-shm")
 _FINISHED_AFTER_S = 5.0
 _FILE = "file"
 
 
+@dataclass
 class _Files(Source):
+    _done: dict[str, list[int]] = field(default_factory=dict)
+    """The versions of files that need not be opened again, though no bookmark says so."""
+
     def _reader(self) -> PieceReader:
         return PieceReader(self.site, self.bookmarks.get(DATE_ORDER))
 
     @contextmanager
-    def _reporting_on(self, path: Path) -> Iterator[None]:
+    def _reporting_on(self, path: Path, status: os.stat_result | None = None) -> Iterator[None]:
         try:
             yield
         except OSError as error:
             self.problems[path.name] = f"Cannot read {path}: {error.strerror}."
         except InputError as error:
-            self.problems[path.name] = str(error)
+            if status is None:
+                raise
+            self.problems[path.name], self._done[path.name] = str(error), _version(status)
         else:
             self.problems.pop(path.name, None)
 
 
 class FileSource(_Files):
-    _seen: list[int] | None = None
+    _has_looked = False
 
     def batches(self) -> Iterator[Batch]:
         path = self.settings.file
         assert path is not None
-        with self._reporting_on(path):
+        # A file that is wrong from the very start is a mistake in the set-up, not a passing fault.
+        is_first, self._has_looked = not self._has_looked and not self.bookmarks, True
+        try:
             status = path.stat()
-            if self._seen == _version(status):
-                return
-            reader, bookmark = self._reader(), self.bookmarks.get(_FILE)
-            if path.name.lower().endswith(_NOT_TEXT):
-                yield Batch(reader.read_whole([path]), {DATE_ORDER: reader.date_order})
-                self._seen = _version(status)
-                return
-            parts = []
-            if bookmark and not continues(path, bookmark):
-                parts = [reader.read_on(old, bookmark)[0] for old in _rotated(path, bookmark)]
-            samples, bookmark = reader.read_on(path, bookmark)
-            marks = {_FILE: bookmark | {"inode": status.st_ino}, DATE_ORDER: reader.date_order}
-            yield Batch(merge_samples([*parts, samples]), marks)
-            if bookmark["offset"] >= status.st_size:
-                self._seen = _version(status)
+        except OSError as error:
+            self.problems[path.name] = f"Cannot read {path}: {error.strerror}."
+            return
+        if self._done.get(path.name) != _version(status):
+            with self._reporting_on(path, None if is_first else status):
+                yield (batch := self._read(path, status))
+                if not _has_more(batch.bookmarks.get(_FILE, {}), status):
+                    self._done[path.name] = _version(status)
+
+    def _read(self, path: Path, status: os.stat_result) -> Batch:
+        reader, bookmark = self._reader(), self.bookmarks.get(_FILE)
+        if path.name.lower().endswith(_NOT_TEXT):
+            return Batch([reader.read_whole([path])], {DATE_ORDER: reader.date_order})
+        parts = []
+        if bookmark and not continues(path, bookmark):
+            parts = [reader.read_on(old, bookmark)[0] for old in _rotated(path, bookmark)]
+        samples, bookmark = reader.read_on(path, bookmark)
+        marks = {_FILE: bookmark | {"inode": status.st_ino}, DATE_ORDER: reader.date_order}
+        return Batch([*parts, samples], marks)
 
 
 class FolderSource(_Files):
@@ -65,17 +79,20 @@ class FolderSource(_Files):
         assert folder is not None
         with self._reporting_on(folder):
             found = self._listing(folder)
-            gone = (self.bookmarks.keys() | self.problems.keys()) - found.keys() - {DATE_ORDER}
+            gone = {*self.bookmarks, *self.problems, *self._done} - {*found, DATE_ORDER}
             for name in gone:
                 self.problems.pop(name, None)
+                self._done.pop(name, None)
             reader, parts, marks = self._reader(), [], dict.fromkeys(gone)
             for name in sorted(name for name in found if self._is_due(name, found[name])):
-                with self._reporting_on(folder / name):
+                with self._reporting_on(folder / name, found[name]):
                     samples, marks[name] = self._read(reader, folder / name, found[name])
                     parts.append(samples)
+            if reader.date_order != self.bookmarks.get(DATE_ORDER):
+                self._done.clear()  # files that could not tell day from month can now be read
             # All in one batch: names need not sort as times do, and no file makes another late.
             if parts:
-                yield Batch(merge_samples(parts), marks | {DATE_ORDER: reader.date_order})
+                yield Batch(parts, marks | {DATE_ORDER: reader.date_order})
 
     def _listing(self, folder: Path) -> dict[str, os.stat_result]:
         with os.scandir(folder) as entries:
@@ -83,17 +100,17 @@ class FolderSource(_Files):
                 entry.name: entry.stat()
                 for entry in entries
                 if not entry.name.startswith((".", "~"))
-                and not entry.name.lower().endswith(_NOT_LOGS)
+                and not entry.name.lower().endswith(_UNFINISHED + _OUR_OWN)
                 and fnmatch(entry.name.lower(), self.settings.pattern.lower())
                 and entry.is_file()
             }
 
     def _is_due(self, name: str, status: os.stat_result) -> bool:
         mark = self.bookmarks.get(name)
-        return (
+        return self._done.get(name) != _version(status) and (
             mark is None
             or mark["version"] != _version(status)
-            or mark.get("offset", status.st_size) < status.st_size
+            or _has_more(mark, status)
             or (mark["may_end"] and _is_at_rest(status))
         )
 
@@ -115,6 +132,10 @@ class FolderSource(_Files):
 
 def _version(status: os.stat_result) -> list[int]:
     return [status.st_size, status.st_mtime_ns]
+
+
+def _has_more(bookmark: Bookmark, status: os.stat_result) -> bool:
+    return bookmark.get("offset", status.st_size) < status.st_size
 
 
 def _is_at_rest(status: os.stat_result) -> bool:

@@ -51,7 +51,7 @@ class MqttSource(Source):
         except InputError as error:
             self._report("messages", f"{error} The broker keeps these until the next start")
             return
-        yield Batch(samples)
+        yield Batch([samples])
         for _, connection, packet in taken:
             # A later connection numbers its packets afresh, and is sent these again.
             if connection == self._connections:

@@ -21,6 +21,7 @@ DATE_ORDER = "/date order"
 
 _MOST_BYTES_AT_ONCE = 1 << 28
 _REMEMBERED_BYTES = 1024
+_TELLING_ROWS = 90
 
 
 class PieceReader:
@@ -64,8 +65,8 @@ class PieceReader:
         samples = self._read(feed)
         self.date_order = mark["log"]["habits"]["date_order"] or self.date_order
         # A few lines of a utility's long export may well be all other zones' tags.
-        is_whole = finished and state is None
-        return self._refuse_foreign(samples, path.name) if is_whole else samples, mark
+        is_telling = state is None and samples.provenance.rows_read >= _TELLING_ROWS
+        return self._refuse_foreign(samples, path.name) if is_telling else samples, mark
 
     def _read(self, read: Callable[[Site], Samples]) -> Samples:
         try:

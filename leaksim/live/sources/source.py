@@ -12,7 +12,7 @@ from leaksim.model.site import Site
 
 @dataclass(frozen=True)
 class Batch:
-    samples: Samples
+    parts: list[Samples]
     bookmarks: dict[str, Any] = field(default_factory=dict)
     """Where to go on from, as JSON values. They are stored in one transaction with the samples."""
 

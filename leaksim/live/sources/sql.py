@@ -90,7 +90,7 @@ class SqlSource(Source):
         at = [name.lower() for name in names].index(self._column.lower())
         settled = self._last_settled(self._stamps_s(_frame(rows, names)))
         marks = {} if settled is None else {self._column: _bookmark(rows[settled][at])}
-        yield Batch(samples, marks)
+        yield Batch([samples], marks)
         again = rows if settled is None else [row for row in rows if row[at] >= rows[settled][at]]
         self._recent = set(map(repr, again))
 

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from leaksim.live.sources import files
+from leaksim.model.errors import InputError
+from leaksim.model.site import load_site
 
 
 @pytest.fixture
@@ -61,15 +63,27 @@ def test_rotations_while_it_is_down_lose_nothing(zone, following, site, log, rot
     zone.check(monitor.result)
 
 
-def test_a_wrong_name_can_be_put_right_and_the_file_is_read_again(zone, following, site, log):
-    log.write_text(zone.text().replace("FI,FC,h", "a,b,c"))
-    with following(site) as monitor:
-        monitor.until(lambda status: "no readings of 'FI', 'FC', 'h'" in str(status.problems))
-
+def test_a_wrong_file_is_refused_at_the_start_and_ties_the_state_to_nothing(
+    zone, following, site, log
+):
     log.write_text(zone.text())
+    wrong = site.model_dump(by_alias=True, exclude_defaults=True)
+    wrong["channels"] = {"inflow": {"column": "Q", "unit": "L/s"}}
+    with (
+        pytest.raises(InputError, match="none of the site's columns"),
+        following(load_site(wrong | {"tank": []})),
+    ):
+        pass
+
     with following(site) as monitor:
         pass
     zone.check(monitor.result)
+
+
+def test_a_channel_that_never_comes_is_named(zone, following, site, log):
+    log.write_text(zone.text(0, 200).replace("FC", "Supply"))
+    with following(site) as monitor:
+        monitor.until(lambda status: "no readings of 'FC'" in str(status.problems))
 
 
 def test_a_folder_takes_batches_in_any_form_and_order(zone, following, folder):

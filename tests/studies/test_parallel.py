@@ -1,0 +1,117 @@
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+
+import pandas as pd
+import pytest
+
+from leaksim.model.errors import InputError
+from leaksim.simulation.simulate import simulate_scenario
+from leaksim.studies import parallel
+from leaksim.studies.compare import compare_strategies
+from leaksim.studies.fleet import run_fleet
+from leaksim.studies.parallel import run_many
+
+JOBS = [(number, 2) for number in range(30)]
+SQUARES = [number * number for number in range(30)]
+
+
+class Cluster:
+    """A Dask scheduler and its worker processes, on loopback."""
+
+    def __init__(self, folder):
+        self.folder, self.processes = folder, []
+        file = folder / "scheduler.json"
+        self.scheduler = self.start("scheduler", "--port=0", f"--scheduler-file={file}")
+        while not (file.exists() and file.read_text().endswith("}")):
+            assert self.scheduler.poll() is None
+            time.sleep(0.05)
+        self.address = json.loads(file.read_text())["address"]
+
+    def start(self, program, *arguments):
+        local = ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
+        command = [sys.executable, "-m", f"distributed.cli.dask_{program}", *local, *arguments]
+        self.processes.append(subprocess.Popen(command, cwd=self.folder, stderr=subprocess.DEVNULL))
+        return self.processes[-1]
+
+    def add_workers(self, count):
+        from distributed import Client
+
+        options = ("--nthreads=1", "--no-nanny", f"--local-directory={self.folder}")
+        workers = [self.start("worker", self.address, *options) for _ in range(count)]
+        with Client(self.address) as client:
+            client.wait_for_workers(count, timeout=120)
+        return workers
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    cluster = Cluster(tmp_path)
+    yield cluster
+    for process in cluster.processes:
+        process.kill()
+        process.wait()
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_results_come_in_the_order_of_the_jobs(workers):
+    counts = []
+
+    assert run_many(pow, JOBS, workers=workers, progress=lambda *c: counts.append(c)) == SQUARES
+    assert counts == [(done, 30) for done in range(1, 31)]
+
+
+def test_one_worker_or_one_job_starts_no_process():
+    assert run_many(os.getpid, [(), ()], workers=1) + run_many(os.getpid, [()]) == [os.getpid()] * 3
+    assert os.getpid() not in run_many(os.getpid, [(), ()], workers=2)
+
+
+def test_a_jobs_error_and_a_dead_worker_reach_the_caller():
+    with pytest.raises(ZeroDivisionError):
+        run_many(divmod, [(1, 1), (1, 0)], workers=2)
+    with pytest.raises(InputError, match="worker process was killed"):
+        run_many(os._exit, [(1,), (1,)], workers=2)
+
+
+def test_a_cluster_gives_identical_studies_and_survives_a_lost_worker(cluster, tmp_path):
+    workers = cluster.add_workers(2)
+    zones = []
+    simulation = simulate_scenario("new-leak")
+    for number in range(3):
+        simulation.sensors[: 8000 - 900 * number].to_csv(tmp_path / f"{number}.csv", index=False)
+        zones.append(
+            {"name": str(number), "site": simulation.site, "log": tmp_path / f"{number}.csv"}
+        )
+
+    there = run_fleet({"zones": zones}, scheduler=cluster.address)
+    assert there.to_dict() == run_fleet({"zones": zones}, workers=1).to_dict()
+
+    def lose_a_worker(done, _total):
+        if done == 1:
+            workers[0].kill()
+
+    study = (["new-leak"], ["homogeneous"])
+    there = compare_strategies(*study, seeds=3, scheduler=cluster.address, progress=lose_a_worker)
+    assert workers[0].wait(10) == -9
+    for name, table in compare_strategies(*study, seeds=3, workers=1).tables().items():
+        pd.testing.assert_frame_equal(there.tables()[name], table, check_exact=True)
+
+
+def test_a_cluster_that_is_lost_ends_with_a_message(cluster, monkeypatch):
+    monkeypatch.setattr(parallel, "CLUSTER_PATIENCE_S", 2.0)
+    with pytest.raises(InputError, match="has no workers"):
+        run_many(pow, JOBS, scheduler=cluster.address)
+
+    cluster.add_workers(1)
+    with pytest.raises(InputError, match="Lost the Dask scheduler"):
+        run_many(pow, JOBS, scheduler=cluster.address, progress=lambda *_: cluster.scheduler.kill())
+
+
+def test_an_address_without_a_scheduler_is_refused(monkeypatch):
+    monkeypatch.setattr(parallel, "CLUSTER_PATIENCE_S", 0.2)
+    with socket.socket() as taken, pytest.raises(InputError, match="No Dask scheduler answers"):
+        taken.bind(("127.0.0.1", 0))
+        run_many(pow, JOBS, scheduler=f"tcp://127.0.0.1:{taken.getsockname()[1]}")
