@@ -52,7 +52,6 @@ def analyze_readings(
     setup = setup_notes(readings, site)
     if site.channels.supply:
         result = _analyze_balance(readings, site, method)
-        result = replace(result, events=result.events + _downstream(readings, site, online))
     else:
         result = _analyze_district(readings, site)
     result = _concluded(result, setup)
@@ -70,13 +69,13 @@ def _analyze_district(readings: Readings, site: Site) -> Result:
     return replace(result, notes=[*result.notes, note], sections=sections)
 
 
-def _downstream(readings: Readings, site: Site, online: Result | None) -> list[Event]:
-    """Leaks beyond the supply meter, which leave the balance closed."""
-    events = (online or district_hindsight(readings, site, _DOWNSTREAM_ALARMS_PER_YEAR)).events
+def _downstream(screened: Screened, site: Site) -> list[Event]:
+    """Leaks beyond the supply meter, which leave the balance closed, if surely above zero."""
+    events = district_hindsight(screened.readings, site, _DOWNSTREAM_ALARMS_PER_YEAR).events
     return [
-        replace(event, raised_s=None)
+        event
         for event in events
-        if event.where == "downstream" and not event.withdrawn
+        if event.where == "downstream" and event.flow_m3h and event.flow_m3h.low > 0
     ]
 
 
@@ -125,6 +124,7 @@ def _analyze_balance(readings: Readings, site: Site, method: str | None) -> Resu
     )
     events = [
         *change_events(fit, site),
+        *_downstream(screened, site),
         *overflow_events(fit, screened),
         *level_jumps(fit, screened),
         *sensor_events(readings, screened),

@@ -7,6 +7,7 @@ from leaksim.analysis.sequences import robust_sd
 from leaksim.estimators.arrays import Floats
 
 _CLIP_SDS = 4.0
+_ROUNDS = 15
 _FEWEST_WINDOWS = 24
 _LONGEST_WINDOW_DAYS = 2
 """Longer windows would take a busy log's true changes for noise."""
@@ -52,21 +53,32 @@ def _unit_bidiagonal(below: Floats) -> Floats:
 
 
 def fit_variances(
-    residual_m3: Floats, parts: Floats, known: Floats, start: Floats, rounds: int
+    residual_m3: Floats, parts: Floats, known: Floats, start: Floats, regressors: Floats
 ) -> Floats:
-    """The most likely sizes s in C = known + Σ sₖ partsₖ, with wild residuals clipped.
+    """The sizes s in C = known + Σ sₖ Pₖ by restricted likelihood, with wild residuals clipped.
 
-    At the maximum, wᵀPₖw = tr(C⁻¹Pₖ) with w = C⁻¹r; each round scales sₖ by their ratio.
+    At the maximum, wᵀPₖw with w = C⁻¹r equals its expectation: tr(C⁻¹Pₖ), less the part that the
+    fit to the `regressors` took. Each round scales sₖ by the ratio of the two.
     """
     sizes = start.copy()
-    for _ in range(rounds):
+    for _ in range(_ROUNDS):
         covariance = Covariance(known + np.tensordot(sizes, parts, 1))
         white = np.clip(covariance.whiten(residual_m3), -_CLIP_SDS, _CLIP_SDS)
-        w = covariance.solve(covariance.colour(white))
-        seen = parts[:, 0] @ w**2 + 2 * parts[:, 1, :-1] @ (w[:-1] * w[1:])
-        expected = covariance.traces(parts)
-        sizes *= np.divide(seen, expected, out=np.ones(len(sizes)), where=expected > 0)
+        w, pulls = covariance.solve(covariance.colour(white)), covariance.solve(regressors.T)
+        taken = pulls @ np.linalg.pinv(regressors @ pulls, hermitian=True)
+        seen = _quadratic(parts, w[:, None], w[:, None])
+        expected = covariance.traces(parts) - _quadratic(parts, taken, pulls)
+        sizes *= np.divide(seen, expected, out=np.ones(len(sizes)), where=expected > 1e-9 * seen)
     return sizes
+
+
+def _quadratic(parts: Floats, left: Floats, right: Floats) -> Floats:
+    """tr(leftᵀ P right) for each tridiagonal P, where left rightᵀ is symmetric."""
+    diagonal, beside = (
+        np.einsum("ij,ij->i", left, right),
+        np.einsum("ij,ij->i", left[:-1], right[1:]),
+    )
+    return parts[:, 0] @ diagonal + 2 * parts[:, 1, :-1] @ beside
 
 
 def excess_variances(

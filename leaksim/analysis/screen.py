@@ -185,7 +185,7 @@ class _Screen:
         for index, cell_m3 in zip(self.levels, cells_m3, strict=True):
             # With one cell the meters predict the level, which leaves a flatter series to test.
             tested_m3 = cell_m3 - filled_m3 if len(cells_m3) == 1 else cell_m3
-            least_m3 = resolution(cell_m3) / 3 if _is_rounded(cell_m3) else self.noise_m3
+            least_m3 = max(resolution(cell_m3) / 3 * _is_rounded(cell_m3), self.noise_m3)
             found = find_spikes(
                 tested_m3, self.time_s, _roughness(tested_m3), least_m3, np.isfinite(cell_m3)
             )

@@ -71,7 +71,8 @@ def segment(ledger: Ledger, screened: Screened, site: Site) -> Segmentation:
     if glitches := find_glitches(fit):
         real = sorted(set(fit.changes).difference(*glitches))
         noise.free_rows(design, glitch_volumes_m3(fit, glitches))
-        fit = prune(noise.calibrated(design, real).fit(real))
+        # A lasting change may have been part of a glitch.
+        fit = refine(noise.calibrated(design, real).fit(real), pulses=False)
     if dropped := accomplices(fit):
         fit = prune(fit.revised(drop=dropped))
     return Segmentation(centre_steps(fit), path, steady, noise.errors_m3 > 0)
@@ -159,6 +160,7 @@ class _Noise:
         self.errors_m3 = np.zeros(len(ledger))
         self.start = np.array([1e-4, 1e-4, 1e-5, 1.0, screened.noise_m3**2])
         self.sizes = self.start
+        self.regressors = design.base / (np.linalg.norm(design.base, axis=1)[:, None] + 1e-300)
         self.in_regressor = [True, True]
 
     def first_regression(self, design: Design) -> Regression:
@@ -171,7 +173,7 @@ class _Noise:
 
     def learn(self, residual_m3: Floats) -> None:
         start = np.maximum(self.sizes, 0.01 * self.start)
-        self.sizes = fit_variances(residual_m3, self.parts, self.known, start, rounds=20)
+        self.sizes = fit_variances(residual_m3, self.parts, self.known, start, self.regressors)
 
     def free_impulses(self, fit: Fit) -> None:
         """Free the rows that the balance refutes, and no others."""

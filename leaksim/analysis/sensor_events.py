@@ -46,7 +46,7 @@ def level_jumps(fit: Fit, screened: Screened) -> Iterator[Event]:
     rises_m3 = np.diff(cumulative_m3, prepend=cumulative_m3[0])
     row_m3 = np.quantile(np.abs([ledger.inflow_m3, ledger.supply_m3]), 0.95, axis=1).max()
     most_m3 = max(1.5 * row_m3, _JUMP_HOURS * ledger.mean_flows_m3h.max())
-    sudden = screened.jumps & (np.abs(rises_m3) > most_m3) & bool(levels)
+    sudden = screened.jumps & ledger.metered & (np.abs(rises_m3) > most_m3) & bool(levels)
     for rows in episodes(np.flatnonzero(sudden), ledger.time_s, DAY_S):
         if abs(rises_m3[rows].sum()) > most_m3:
             column = " + ".join(level.column for level in levels)
