@@ -12,7 +12,7 @@ from leaksim.logs.ledger import REASONS, Fate, Ledger
 from leaksim.logs.quality import bad_quality, quality_column
 from leaksim.logs.samples import Samples, Signal, add_provenances, first_at_each_stamp
 from leaksim.logs.sources import Source
-from leaksim.logs.tables.labels import folded, split_unit
+from leaksim.logs.tables.labels import folded
 from leaksim.logs.tables.numbers import numbers_of
 from leaksim.logs.tables.table import Column, Table
 from leaksim.logs.times.clock import clock_of
@@ -20,6 +20,7 @@ from leaksim.logs.times.columns import NoTimeError, time_columns
 from leaksim.logs.times.date_order import AmbiguousDatesError
 from leaksim.model.channels import Channel, Role, TimeColumn
 from leaksim.model.errors import InputError
+from leaksim.model.events import iso_time
 from leaksim.model.site import Site
 
 # What loggers write for "no reading". A counter may pass through the positive ones.
@@ -82,6 +83,8 @@ def pick_samples(
         signals.append(_joined(picks, channel))
         if not partial and not np.isfinite(signals[-1].values).any():
             raise _nothing_usable(picks[0], role, channel)
+    if not partial:
+        _check_overlap(signals, site)
     return Samples(tuple(signals), add_provenances([ledger.provenance() for ledger in ledgers]))
 
 
@@ -137,8 +140,6 @@ def _readings(
     stated = sources.stated_units(table, source)
     if isinstance(source.rows, slice):
         stated += numbers.units
-    elif unit_in_tag := split_unit(channel.column)[1]:
-        stated.append(unit_in_tag)
     sources.check_units(table, role, channel, stated)
 
     values = numbers.values[source.rows]
@@ -224,6 +225,25 @@ def _check_conflicts(pick: _Pick, fates: np.ndarray, channel: Channel) -> None:
         f"{table.place(pick.row(conflicts[0]))}: {channel.column!r} has another value at the time "
         f"of an earlier row, here and in {len(conflicts) - 1:,} more rows. {cause}"
     )
+
+
+def _check_overlap(signals: list[Signal], site: Site) -> None:
+    """Without a common period there is no balance, and a report of no leak would mislead."""
+    needed = [
+        (channel.column, signal.time_s)
+        for (role, channel), signal in zip(site.channels.each(), signals, strict=True)
+        if role != "pressure" and len(signal.time_s) > 1
+    ]
+    if not needed:
+        return
+    early, early_s = min(needed, key=lambda one: one[1][-1])
+    late, late_s = max(needed, key=lambda one: one[1][0])
+    if early_s[-1] < late_s[0]:
+        raise InputError(
+            f"The logs have no period in common: {early!r} ends at "
+            f"{iso_time(early_s[-1], site.timezone)}, before {late!r} begins at "
+            f"{iso_time(late_s[0], site.timezone)}. Give logs of the same dates."
+        )
 
 
 def _nothing_usable(pick: _Pick, role: Role, channel: Channel) -> InputError:

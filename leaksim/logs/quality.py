@@ -83,12 +83,12 @@ def _good_codes(
     if not good and not known and not re.search("opc|integrity", name):
         rows = {text: count for text, count in zip(texts, counts, strict=True) if text}
         good = [max(rows, key=rows.__getitem__)] if rows else []
-        if good and good[0] not in _USUAL_GOOD and not _BAD.fullmatch(good[0]):
+        good = [code for code in good if not _BAD.fullmatch(code)]
+        if good and good[0] not in _USUAL_GOOD and len(rows) > 1:
             raise InputError(
                 f"{table.name}: {column.name!r} holds codes such as {good[0]!r}, and it is not known "
                 "which are good. Add 'good_quality: [CODE]' or 'quality_column: none' to a channel."
             )
-        good = [code for code in good if code in _USUAL_GOOD]
         if good and len(rows) > 1:
             remarks = [
                 f"{table.name}: {good[0]}, the commonest code under {column.name!r}, was taken to "

@@ -13,7 +13,7 @@ from leaksim.logs.tables import labels
 from leaksim.logs.tables.labels import folded, squashed
 from leaksim.logs.tables.numbers import numbers_of
 from leaksim.logs.tables.table import Column, Table
-from leaksim.model.channels import Channel, Role
+from leaksim.model.channels import METER_ROLES, Channel, Role
 from leaksim.model.errors import InputError
 from leaksim.model.units import unit_size
 
@@ -32,6 +32,8 @@ _LISTED = 40
 class Source(NamedTuple):
     values: Column
     rows: Integers | slice = slice(None)
+    tag: str = ""
+    """As the file spells it, where a tag or a title rather than the header names the readings."""
 
 
 def _bare(text: str) -> str:
@@ -63,7 +65,8 @@ def find_source(table: Table, role: Role, channel: Channel, times: list[Column])
         if fold in (folded, squashed, _bare):
             for tags in tag_columns(table, times):
                 if (rows := tags.rows_with(wanted, fold)) is not None:
-                    return Source(value_column(table, role, channel, times, rows), rows)
+                    values = value_column(table, role, channel, times, rows)
+                    return Source(values, rows, tags.text_at(rows[0]))
     return _by_other_labels(table, name, times)
 
 
@@ -81,8 +84,10 @@ def _by_other_labels(table: Table, name: str, times: list[Column]) -> Source | N
     is_one_tag = len(candidates) == 1 and not any(map(_varies, tag_columns(table, times)))
     if is_one_tag and is_value_name(candidates[0].name):
         last_parts = (re.split(r"[:=]|\\", title)[-1] for title in table.titles)
-        if wanted in map(_bare, (*table.titles, *last_parts)):
-            return Source(candidates[0])
+        titles = [
+            one for one in (*table.titles, *last_parts) if wanted in (squashed(one), _bare(one))
+        ]
+        return Source(candidates[0], tag=titles[0]) if titles else None
     return None
 
 
@@ -124,9 +129,15 @@ def reading_columns(table: Table, times: list[Column]) -> list[Column]:
         if column not in taken
         and (column.kind == "number" or is_value_name(column.name))
         and not is_quality(column)
-        and not labels.TIME_WORDS.search(folded(column.name))
+        and not _is_time(column)
         and not _NOT_VALUES.search(folded(column.name))
     ]
+
+
+def _is_time(column: Column) -> bool:
+    name = folded(column.name)
+    measures = column.unit or any(words.search(name) for words in ROLE_WORDS.values())
+    return bool(labels.TIME_WORDS.search(name)) and not measures
 
 
 def value_column(
@@ -169,7 +180,7 @@ def named_column(table: Table, name: str, setting: str) -> Column:
 
 def stated_units(table: Table, source: Source) -> list[str]:
     """The units that the header, or a column of units, gives for these readings."""
-    units = [source.values.unit]
+    units = [labels.split_unit(source.tag)[1], source.values.unit]
     for column in table.columns:
         if column.is_text and _UNIT_NAME.search(folded(column.name)):
             texts, codes = column.encoded
@@ -182,6 +193,9 @@ def check_units(table: Table, role: Role, channel: Channel, stated: Sequence[str
     dimension = channel.dimension(role)
     expected = unit_size(channel.unit, dimension) or np.nan
     for unit in stated:
+        # "Inlet M" and "DMA_CM" are names; a flow is not measured in metres.
+        if role in METER_ROLES and channel.column.endswith(unit) and unit_size(unit, "length"):
+            continue
         if not np.isclose(unit_size(unit, dimension) or np.nan, expected):
             raise InputError(
                 f"{table.name} gives {channel.column!r} in {unit}, but the site file has it as "

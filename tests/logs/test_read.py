@@ -59,11 +59,13 @@ def test_a_mark_that_could_be_either_needs_the_setting(write, meter_site):
         (lines("Time,Q\n,gpm", 1), "in gpm"),
         (lines("Time,Q", "1 L/s"), "in L/s"),
         (lines("Time,Tag,Value,Unit", "Q,1,L/s"), "in L/s"),
+        (lines("Time,Tag,Value", "Q [L/s],1"), "in L/s"),
+        (lines("Time;P;R;Q", *["1,5;2,5;3.25"] * 9, separator=";"), "one decimal mark"),
         (lines("Time,Q,Q", "1,2"), "could be column 2"),
         (lines("Time,Q", "1,5", "2,5"), "decimal comma"),
         (lines("Time,Q", "Shutdown", "Shutdown"), "log.csv:2.*no usable reading.*Shutdown"),
         (lines("Time,Q,Note", "1,", '2,"5 pipe', *["3,"] * 30), "quote"),
-        (lines("Time,Q,Quality", "1,7", "2,7"), "good_quality"),
+        (lines("Time,Q,Quality", "1,7", "2,7", "3,8"), "good_quality"),
         ("Time,Q\n", "no rows"),
         ("", "no rows"),
         ("A,Q\nx,1\n", "no column of dates"),
@@ -79,6 +81,18 @@ def test_a_mark_that_could_be_either_needs_the_setting(write, meter_site):
 def test_bad_input_names_its_cause(write, meter_site, content, message):
     with pytest.raises(InputError, match=message):
         read_logs(write(content), meter_site())
+
+
+def test_a_workbook_with_some_numbers_typed_as_text(tmp_path, meter_site):
+    frame = pd.DataFrame({"Q": [3, "12,5", 1.234, "1.000,25"]}, pd.date_range("2026", periods=4))
+    frame.to_excel(tmp_path / "log.xlsx")
+    assert_array_equal(flows(tmp_path / "log.xlsx", meter_site()), [3, 12.5, 1.234, 1000.25])
+
+
+def test_logs_of_different_dates(zone_log, zone_site):
+    log = zone_log(days=2)
+    with pytest.raises(InputError, match="no period in common"):
+        read_logs([log[["FI", "FC"]][:100], log[["h"]][200:]], zone_site())
 
 
 def test_a_missing_file_or_a_folder(tmp_path, meter_site):

@@ -84,6 +84,15 @@ def test_the_doubled_hour_of_shuffled_rows_is_not_guessed(meter_site):
     assert (rejection.count, len(readings)) == (8, 192)
 
 
+@pytest.mark.parametrize(
+    ("header", "hour"),
+    [("Time", 10), ("time_utc", 12), ("Date Time, GMT-05:00", 17), ("UTC+1", 11)],
+)
+def test_a_zone_in_the_header_is_honoured(meter_site, header, hour):
+    signal = stamps_read(["2026-07-01 12:00"], meter_site("Europe/Madrid"), header)
+    assert signal.time_s[0] == datetime(2026, 7, 1, hour, tzinfo=UTC).timestamp()
+
+
 def test_a_logger_that_keeps_winter_time(meter_site):
     stamps = pd.date_range("2025-03-30", periods=24, freq="h")
     frame = pd.DataFrame({"Q": 1.0}, stamps)

@@ -10,7 +10,7 @@ import numpy as np
 from leaksim.logs import sources
 from leaksim.logs.picking import find_times, pick_samples
 from leaksim.logs.samples import Signal
-from leaksim.logs.tables.labels import dimension_of, folded, split_unit
+from leaksim.logs.tables.labels import dimension_of, folded
 from leaksim.logs.tables.numbers import numbers_of
 from leaksim.logs.tables.table import Column, Table
 from leaksim.logs.times.clock import clock_of
@@ -63,8 +63,7 @@ def _sensors_in(table: Table, times: list[Column]) -> list[Sensor]:
     return [
         Sensor(
             tag,
-            next(iter(sources.stated_units(table, sources.Source(column, rows))), None)
-            or split_unit(tag)[1],
+            next(iter(sources.stated_units(table, sources.Source(column, rows, tag))), None),
             value_column=column.name if len(columns) > 1 else None,
         )
         for tag in tags.encoded[0][: 50 * MOST_SENSORS]

@@ -8,6 +8,7 @@ from leaksim.logs.tables.labels import TIME_WORDS, as_unit, folded
 
 Rows = list[list[str]]
 _LOOK_AHEAD = 12
+_LONGEST_NAME = 500
 
 
 @dataclass
@@ -32,7 +33,9 @@ def find_header(rows: Rows) -> Header:
     kinds = [[kind_of(cell) for cell in row] for row in rows]
     key = _key_column(kinds)
     start = len(rows) if key is None else _first_data_row(kinds, *key)
-    above = [[cell.strip(' \t"') for cell in row] for row in rows[:start] if any(row)]
+    above = [
+        [cell.strip(' \t"')[:_LONGEST_NAME] for cell in row] for row in rows[:start] if any(row)
+    ]
     above = [row for row in above if not row[0].startswith("#")] or [
         [row[0].lstrip("# "), *row[1:]] for row in above[-1:]
     ]

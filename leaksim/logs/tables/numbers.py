@@ -32,7 +32,22 @@ def numbers_of(table: Table, column: Column, decimal: str | None = None) -> Numb
     if isinstance(column.cells, np.ndarray):
         return _finite(column.cells)
     mark = decimal or table.once(("mark", column), lambda: _decimal_mark(table, column))
-    return table.once(("numbers", column, mark), lambda: _parse(column.cells, mark))
+    return table.once(("numbers", column, mark), lambda: _parse_checked(table, column, mark))
+
+
+def _parse_checked(table: Table, column: Column, decimal: str) -> Numbers:
+    """A slip of the hand is counted as a bad cell; a column with the other mark is refused."""
+    numbers = _parse(column.cells, decimal)
+    bad = np.flatnonzero(numbers.bad)
+    if len(bad) > max(3, table.row_count / 20):
+        some = bad[:: len(bad) // _FIRST_LOOK + 1]
+        others = some[_fits(column.cells.take(some), "comma" if decimal == "point" else "point")]
+        if 2 * len(others) > len(some):
+            raise InputError(
+                f"{table.place(others[0])}: {column.text_at(others[0])!r} is no number with a "
+                f"decimal {decimal}, as the rest of the file has. Export it with one decimal mark."
+            )
+    return numbers
 
 
 def _finite(values: Floats) -> Numbers:

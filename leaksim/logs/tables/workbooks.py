@@ -1,10 +1,10 @@
 """Excel and OpenDocument workbooks: one table a sheet."""
 
 import io
+import re
 from datetime import datetime, time, timedelta
 from zipfile import BadZipFile, ZipFile
 
-import numpy as np
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook
 
@@ -14,6 +14,8 @@ from leaksim.logs.tables.delimited import text_table
 from leaksim.logs.tables.header import find_header
 from leaksim.logs.tables.table import Table, plain
 from leaksim.model.errors import InputError
+
+_DECIMAL_COMMA = re.compile(r"\s*-?[\d.]+,(\d\d?|\d{4,})\s*")
 
 
 def workbook_tables(data: bytes, name: str) -> list[Table]:
@@ -39,17 +41,21 @@ def _table(rows: list[list], name: str, title: str) -> Table:
     header = find_header([list(map(_text, row)) for row in rows[: 2 * limits.MAX_HEADER_LINES]])
     header.titles.append(title)
     columns = list(zip(*rows[header.row_count :], strict=True)) or [()] * len(rows[0])
-    cells = [pa.chunked_array([_texts(column)]) for column in columns]
+    # True numbers are written out with the mark that the numbers typed as text have.
+    first_cells = [cell for column in columns for cell in column[:1000]]
+    commas = any(isinstance(one, str) and _DECIMAL_COMMA.fullmatch(one) for one in first_cells)
+    cells = [pa.chunked_array([_texts(column, "," if commas else ".")]) for column in columns]
     table = text_table(name, cells, header, header.row_count + 1)
-    # A true number has no decimal mark to doubt, and this is how it was just written.
-    is_number = ([isinstance(cell, float) for cell in column[:1000]] for column in columns)
-    if any(np.mean(flags or [0]) > 0.5 for flags in is_number):
-        table.habits.decimal = "point"
+    if any(isinstance(cell, float) and not cell.is_integer() for cell in first_cells):
+        table.habits.decimal = "comma" if commas else "point"
     return table
 
 
-def _texts(cells: tuple) -> pa.Array:
-    return pa.array([_text(cell) or None for cell in cells], pa.string())
+def _texts(cells: tuple, mark: str) -> pa.Array:
+    texts = (
+        plain(one).replace(".", mark) if isinstance(one, float) else _text(one) for one in cells
+    )
+    return pa.array([text or None for text in texts], pa.string())
 
 
 def _text(cell: object) -> str:

@@ -21,6 +21,10 @@ from leaksim.model.errors import InputError
 from leaksim.model.units import DAY_S, HOUR_S, YEAR_S, unit_factor
 
 _CALENDAR_S = ((FIRST_YEAR - 1970) * YEAR_S, (LAST_YEAR - 1970) * YEAR_S)
+_ZONE_IN_NAME = re.compile(
+    r"(?<![a-z])(?:utc|gmt(?!/))\s?(?:(?P<sign>[-+])\s?(?P<hours>\d\d?):?(?P<minutes>\d\d)?|(?![a-z]))",
+    re.IGNORECASE,
+)
 _STRAY_DAYS, _OTHER_ERA_DAYS = 30, 3650
 
 
@@ -60,9 +64,11 @@ def _read_clock(table: Table, column: Column, settings: TimeColumn, zone: str) -
     wall_s[unread] = np.nan
     clock = Clock(wall_s, unread * np.int8(Fate.NO_TIME), remarks=remarks)
     _check_mostly_readable(table, column, np.flatnonzero(unread))
-    if not settings.timezone and re.search(r"(?<![a-z])utc(?![a-z+-])", column.name, re.IGNORECASE):
-        zone = "UTC"
-    if zone != "UTC" and not np.all(zoned) and not unread.all():
+    stated = None if settings.timezone else _ZONE_IN_NAME.search(column.name)
+    if stated:
+        offset_s = int(stated["hours"] or 0) * HOUR_S + int(stated["minutes"] or 0) * 60
+        wall_s -= np.where(zoned, 0, -offset_s if stated["sign"] == "-" else offset_s)
+    elif zone != "UTC" and not np.all(zoned) and not unread.all():
         _localize(clock, np.broadcast_to(zoned, len(wall_s)), zone, table)
     _drop_strays(clock, table.name)
     return clock
