@@ -8,6 +8,7 @@ from itertools import islice
 import numpy as np
 
 from leaksim.estimators.arrays import Flags, Floats, Integers
+from leaksim.live.doubled_hour import in_their_pass
 from leaksim.live.store import SampleTable, Store
 from leaksim.live.watermark import CLOCK_SKEW_S
 from leaksim.logs import ledger
@@ -62,7 +63,8 @@ def take_in(
 ) -> Arrival:
     """The parts arrive together: none makes another late."""
     earliest_s, accounts = np.inf, []
-    for samples in parts:
+    for part in parts:
+        samples = in_their_pass(store, part, timezone)
         fates = np.concatenate(
             [
                 _store_signal(store, channel, signal, watermark_s, now_s)

@@ -38,6 +38,7 @@ class Session:
     def __init__(self, store: Store, site: Site, strategy: Strategy) -> None:
         self.store, self.site, self._strategy = store, site, strategy
         self._lateness_s = (site.live or LiveSettings()).lateness_s
+        self._log_timezone = (site.time and site.time.timezone) or site.timezone
         self.watermark = Watermark.load(store, len(list(site.channels.each())))
         self.book, self._alarms = EventBook(store, site), 0
         self._replay = Replay(store, site, strategy)
@@ -58,7 +59,7 @@ class Session:
         store, watermark, now_s = self.store, self.watermark, time.time()
         with store.transaction():
             store.set_bookmarks(source, bookmarks or {})
-            arrival = take_in(store, parts, watermark.time_s, now_s, self.site.timezone)
+            arrival = take_in(store, parts, watermark.time_s, now_s, self._log_timezone)
             if arrival.earliest_s <= watermark.monitored_s:
                 store.drop_checkpoints(arrival.earliest_s)
                 self._replay = Replay(store, self.site, self._strategy)

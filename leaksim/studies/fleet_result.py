@@ -119,7 +119,9 @@ class FleetResult:
     def tables(self) -> dict[str, pd.DataFrame]:
         events = [{"zone": zone.name} | one for zone in self.zones for one in zone.event_dicts()]
         return {
-            "fleet": pd.DataFrame(self._ranking(), dtype=object),
+            "fleet": pd.DataFrame(self._ranking()).astype(
+                {"rank": "Int64", "open_events": "Int64"}
+            ),
             "events": pd.json_normalize(events, sep="_")
             if events
             else pd.DataFrame(columns=["zone", "id", "kind", "onset", "ended"]),

@@ -119,12 +119,13 @@ def _text_blocks(path: Path) -> Iterator[Table]:
             if line == 1 and block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
                 yield from open_log(path)  # whose lines cannot be cut at a single byte
                 return
-            block = as_utf8(block, path.name)
+            block, start = as_utf8(block, path.name), 0
             if layout is None:
                 layout = find_layout(block, path.name)
-                block, line = block[layout.header_bytes :], layout.header_lines + 1
-            table = parse_rows(block, layout, path.name, line)
-            table.habits, line, block = habits, line + block.count(b"\n"), b""
+                start, line = layout.header_bytes, layout.header_lines + 1
+            table = parse_rows(block, start, layout, path.name, line)
+            table.habits, line = habits, line + block.count(b"\n", start)
+            del block  # or it would stay in memory while the table is in use
             yield table
 
 

@@ -64,6 +64,18 @@ def test_a_days_export_borrows_the_date_order_of_earlier_ones(zone, feed, tmp_pa
     zone.check(result)
 
 
+def test_exports_cut_within_the_doubled_hour(zone, feed):
+    site = changed(zone.site(), timezone="Europe/Madrid")
+    time = pd.date_range("2024-10-26 22:00Z", periods=30, freq="15min").tz_convert(site.timezone)
+    log = zone.log[:30].assign(time=time.strftime("%Y-%m-%d %H:%M"))
+    assert log["time"][8] == log["time"][12]
+
+    for start, end in ((0, 10), (8, 12), (8, 12), (12, 14), (12, 14), (14, 30)):
+        result = feed(log[start:end], site)
+
+    zone.check(result, leaksim.monitor(log, site))
+
+
 def test_a_row_within_the_allowance_is_used(zone, feed):
     feed(zone.log[:2500].drop(index=2497))
 

@@ -69,7 +69,7 @@ def test_zones_are_ranked_and_unreadable_ones_are_listed_with_the_cause(logs, al
     assert "Did you mean 'tank'" in causes["Typo"]
     assert "nothing.csv" in causes["Unlogged"]
     table = fleet.tables()["fleet"]
-    assert list(table["rank"]) == [1, 2, 3, None, None, None]
+    assert list(table["rank"].fillna(0)) == [1, 2, 3, 0, 0, 0]
     assert table["leak_m3h"][3:].isna().all()
     assert tmp_path / "Seep-2.csv" in fleet.inputs
 

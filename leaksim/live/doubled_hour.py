@@ -1,0 +1,43 @@
+"""A log in local time that begins within the hour that autumn doubles cannot say in which pass."""
+
+from dataclasses import replace
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from leaksim.live.store import Store
+from leaksim.logs.samples import Samples, Signal
+
+
+def in_their_pass(store: Store, samples: Samples, timezone: str) -> Samples:
+    """The reader took the first. It is the second if the first is stored with other values."""
+    time_s = np.concatenate([signal.time_s for signal in samples.signals])
+    if not len(time_s) or not (fold_s := _fold_s(time_s.min(), timezone)):
+        return samples
+    near_s = np.unique(time_s[time_s < time_s.min() + 2 * fold_s])
+    first_pass_s = [stamp_s for stamp_s in near_s if _fold_s(stamp_s, timezone)]
+    last_s = first_pass_s[-1]
+    has_second_pass = any(_fold_s(stamp_s - fold_s, timezone) for stamp_s in near_s)
+    contradicts = any(
+        _differ(signal, store.signal(channel, first_pass_s[0] - 1, last_s))
+        for channel, signal in enumerate(samples.signals)
+    )
+    if has_second_pass or not contradicts:
+        return samples
+    signals = (
+        replace(signal, time_s=signal.time_s + fold_s * (signal.time_s <= last_s))
+        for signal in samples.signals
+    )
+    return replace(samples, signals=tuple(signals))
+
+
+def _fold_s(time_s: float, timezone: str) -> float:
+    """How much later the clocks show this time again; zero if they do not."""
+    local = datetime.fromtimestamp(time_s, ZoneInfo(timezone))
+    return round(local.replace(fold=1).timestamp() - time_s)
+
+
+def _differ(given: Signal, stored: Signal) -> bool:
+    _, here, there = np.intersect1d(given.time_s, stored.time_s, return_indices=True)
+    return not np.allclose(given.values[here], stored.values[there], equal_nan=True)
