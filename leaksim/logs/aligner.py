@@ -23,6 +23,8 @@ _CLOCK_ORDER: tuple[Role, ...] = ("level", *METER_ROLES)
 _CLOSE_STEPS = 0.75
 _CLOSE_AT_MOST_S = 2700.0
 _CLOSE_AT_FIRST_S = 225.0
+# Where every tag is logged on change, all of them may rest together for this long.
+_QUIET_STEPS, _QUIET_AT_MOST_S = 120, 3 * 3600.0
 _BATCH = 50_000
 """Samples a channel that are aligned at once: the working arrays then stay in the cache."""
 
@@ -162,7 +164,9 @@ class Aligner:
         if len(edges_s) == 1:
             return tuple(track.series(np.empty(0), np.empty(0)) for track in self._tracks)
         self._last_row_s = edges_s[-1:].copy()
-        limits_s = np.concatenate([self._outage_s, self._row_cadence.update(time_s).far_s])
+        pace = self._row_cadence.update(time_s)
+        quiet_s = pace.scattered * np.minimum(_QUIET_STEPS * pace.step_s, _QUIET_AT_MOST_S)
+        limits_s = np.concatenate([self._outage_s, np.maximum(pace.far_s, quiet_s)])
         self._outage_s = limits_s[-1:].copy()
         row_s, kept = np.diff(edges_s), slice(len(time_s))
         emitted = (

@@ -3,6 +3,7 @@
 import codecs
 from copy import deepcopy
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from leaksim.logs.limits import MAX_HEADER_LINES, MAX_LINE_BYTES, check_limit
@@ -51,6 +52,7 @@ class GrowingLog:
             start, first_line = layout.header_bytes, layout.header_lines + 1
 
         table = parse_rows(text, start, layout, self.name, first_line)
+        table.titles += (Path(self.name).stem,)
         table.habits = deepcopy(self._habits)
         samples = pick_samples([table], self._site, partial=True, after_s=self._after_s)
         self._unread, self._byte_order_mark, self._layout = rest, mark, layout

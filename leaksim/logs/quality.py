@@ -59,9 +59,8 @@ def bad_quality(table: Table, column: Column, good: tuple[str, ...]) -> tuple[Fl
 def _judge(table: Table, column: Column, given: tuple[str, ...]) -> tuple[Flags, list[str]]:
     texts, codes = column.encoded
     texts = [_code(text) for text in texts]
-    if given:
-        good, remarks = [_code(text) for text in given], []
-    else:
+    good, remarks = [_code(text) for text in given], list[str]()
+    if not good:
         good, remarks = _good_codes(table, column, texts, np.bincount(codes, minlength=len(texts)))
     return np.array([bool(text) and text not in good for text in texts])[codes], remarks
 
@@ -86,8 +85,8 @@ def _good_codes(
         good = [code for code in good if not _BAD.fullmatch(code)]
         if good and good[0] not in _USUAL_GOOD and len(rows) > 1:
             raise InputError(
-                f"{table.name}: {column.name!r} holds codes such as {good[0]!r}, and it is not known "
-                "which are good. Add 'good_quality: [CODE]' or 'quality_column: none' to a channel."
+                f"{table.name}: {column.name!r} holds codes such as {good[0]!r}, and it is not "
+                "known which are good. Give the channel good_quality, or 'quality_column: none'."
             )
         if good and len(rows) > 1:
             remarks = [

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from os import PathLike
 from pathlib import Path
+from typing import TypeAlias, cast
 
 import pandas as pd
 
@@ -17,8 +18,8 @@ from leaksim.model.errors import InputError
 from leaksim.model.readings import Readings
 from leaksim.model.site import Site
 
-Log = str | PathLike | pd.DataFrame | Table
-Logs = Log | Sequence["Logs"]
+Log: TypeAlias = str | PathLike | pd.DataFrame | Table
+Logs: TypeAlias = "Log | Sequence[Logs]"
 
 
 def read_logs(logs: Logs, site: Site) -> Readings:
@@ -33,12 +34,12 @@ def read_samples(logs: Logs, site: Site, *, partial: bool = False) -> Samples:
 
 def open_log(logs: Logs) -> list[Table]:
     """Parse logs once, so that the samples of many sites can be taken from them."""
-    logs = list(_flattened(logs))
-    if not logs:
+    given = list(_flattened(logs))
+    if not given:
         raise InputError("No log was given.")
-    names = Counter(Path(log).name for log in logs if isinstance(log, str | PathLike))
+    names = Counter(Path(log).name for log in given if isinstance(log, str | PathLike))
     tables = []
-    for log in logs:
+    for log in given:
         if isinstance(log, Table):
             tables.append(log)
         elif isinstance(log, pd.DataFrame):
@@ -56,4 +57,4 @@ def _flattened(logs: Logs) -> Iterator[Log]:
         for log in logs:
             yield from _flattened(log)
     else:
-        yield logs  # type: ignore[misc]
+        yield cast(Log, logs)

@@ -178,6 +178,21 @@ def test_a_pump_logged_on_change_holds_but_not_through_an_outage(zone_site):
     assert_array_equal(readings.time_s[np.isnan(volume_m3)], [0, 160_200])
 
 
+def test_tags_with_a_deadband_keep_their_volume(zone_log, zone_site):
+    log, pairs = zone_log(days=10, step_s=60), []
+    for tag, deadband in zip(log, [2.0, 0.8, 0.03], strict=True):
+        values, kept = log[tag].tolist(), [0]
+        for at, value in enumerate(values):
+            if abs(value - values[kept[-1]]) > deadband:
+                kept.append(at)
+        pairs.append((60 * np.array(kept), log[tag].iloc[kept]))
+
+    volumes = align(samples_of(*pairs), zone_site()).total_volumes_m3(zone_site().tanks)
+
+    assert volumes["inflow"] == pytest.approx(log.FI.sum() / 60, rel=0.01)
+    assert volumes["supply"] == pytest.approx(log.FC.sum() / 60, rel=0.01)
+
+
 def test_a_lone_tag_declared_on_change_holds_its_value(meter_site):
     time_s = np.cumsum(np.random.default_rng(0).integers(10, 20_000, 200))
     values = np.resize([0, 10, 25], 200)

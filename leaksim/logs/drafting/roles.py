@@ -96,7 +96,7 @@ def describe(sensor: Sensor, signal: Signal) -> Candidate:
 def _counts_up(values: Floats) -> bool:
     changes = np.diff(values[np.isfinite(values)])
     rises, falls = np.count_nonzero(changes > 0), np.count_nonzero(changes < 0)
-    return rises >= 5 and falls <= rises / 15
+    return bool(rises >= 5 and falls <= rises / 15)
 
 
 def guess_cast(candidates: list[Candidate]) -> Cast:

@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -120,9 +121,8 @@ def read_sensor(tables: list[Table], sensor: Sensor, settings: TimeColumn, zone:
         reading="total" if dimension == "volume" else "instant",
         value_column=sensor.value_column,
     )
-    channels = Channels.model_construct(
-        **{"inflow": (), roles.get(dimension, "inflow"): (channel,)}
-    )
+    by_role: dict[str, Any] = {"inflow": (), roles.get(dimension, "inflow"): (channel,)}
+    channels = Channels.model_construct(**by_role)
     site = Site.model_construct(time=settings, timezone=zone, channels=channels)
     return pick_samples(tables, site, partial=False).signals[0]
 
@@ -149,7 +149,7 @@ def zone_of_clock_changes(
 
     def merit(signal: Signal) -> int:
         steps_s = np.diff(signal.time_s)
-        return len(steps_s) - np.count_nonzero(steps_s > 1.5 * np.median(steps_s))
+        return len(steps_s) - int(np.count_nonzero(steps_s > 1.5 * np.median(steps_s)))
 
     if len(as_utc.time_s) < 10:
         return None

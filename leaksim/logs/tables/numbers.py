@@ -94,7 +94,8 @@ def _fits(cells: pa.ChunkedArray, decimal: str) -> Flags:
 
 def _parse(cells: pa.ChunkedArray, decimal: str) -> Numbers:
     """Blocks of plain numbers are cast at once; only the others are looked at cell by cell."""
-    values, bad, units = np.empty(len(cells)), np.zeros(len(cells), dtype=bool), set()
+    values, bad = np.empty(len(cells)), np.zeros(len(cells), dtype=bool)
+    units: set[str] = set()
     start, untidy = 0, False
     for block in cells.chunks:
         rows = slice(start, start + len(block))

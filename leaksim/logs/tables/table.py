@@ -58,7 +58,7 @@ class Column:
                 return "empty"
             return "stamp" if self.cells.dtype.kind == "M" else "number"
         kinds = [kind_of(text) for text in self.sample]
-        typed = [kind for kind in kinds if kind != "word"]
+        typed: list[Kind] = [kind for kind in kinds if kind != "word"]
         if len(typed) * 10 < len(kinds):
             return "word"
         return max(sorted(set(typed)), key=typed.count, default="empty")
@@ -71,8 +71,9 @@ class Column:
             if self.is_text
             else pa.chunked_array([pa.array(self.cells, from_pandas=True)])
         )
-        distinct = pc.unique(cells).drop_null()
-        codes = pc.index_in(cells, distinct).fill_null(len(distinct)).to_numpy()
+        encoded = pc.dictionary_encode(cells).combine_chunks()
+        distinct = encoded.dictionary
+        codes = encoded.indices.fill_null(len(distinct)).to_numpy()
         return [*(plain(cell).strip(' \t"') for cell in distinct.to_pylist()), ""], codes
 
     def rows_with(self, text: str, fold: Callable[[str], str] = folded) -> Integers | None:

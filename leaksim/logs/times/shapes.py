@@ -12,9 +12,10 @@ DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"000000000")
 
 # English, Spanish, German, French, Italian, Portuguese and Dutch, by how the names begin.
 _MONTHS = (
-    "jan ene gen jän|feb fév fev|mar mär mrz mrt maa|apr abr avr|may mai mag mei|jun juin giu|"
-    "jul juil lug|aug ago aoû|sep set|oct okt ott out|nov|dec dic dez déc"
-).split("|")
+    *("jan ene gen jän", "feb fév fev", "mar mär mrz mrt maa", "apr abr avr", "may mai mag mei"),
+    *("jun juin giu", "jul juil lug", "aug ago aoû", "sep set", "oct okt ott out", "nov"),
+    "dec dic dez déc",
+)
 # Abbreviations with two meanings in use (CST, IST) are left out.
 _ZONE_HOURS = {"z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "bst": 1, "cet": 1, "mez": 1}
 _ZONE_HOURS |= {"cest": 2, "mesz": 2, "eet": 2, "eest": 3, "aest": 10, "aedt": 11, "kst": 9}

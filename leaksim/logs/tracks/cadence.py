@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from leaksim.estimators.arrays import Flags, Floats
-from leaksim.logs.tracks.memory import Remembering, continued
+from leaksim.logs.tracks.memory import Remembering, continued, running
 from leaksim.model.units import HOUR_S
 
 WINDOW = 16
@@ -26,12 +26,15 @@ class Pace(NamedTuple):
     """In a longer interval, a sample was missed."""
     far_s: Floats
     """A longer interval is a gap."""
+    scattered: Flags
+    """Whether uneven intervals and long silences are this channel's habit, not its faults."""
 
 
 class Cadence(Remembering):
     def __init__(self, max_gap_s: float | None = None) -> None:
         self.max_gap_s = max_gap_s
         self.recent_s = np.full(WINDOW, np.nan)
+        self.samples, self.oddities = np.zeros(1), np.zeros(1)
 
     def update(self, time_s: Floats) -> Pace:
         intervals_s = np.diff(continued(self.recent_s, time_s))
@@ -51,7 +54,16 @@ class Cadence(Remembering):
             far_s = np.full(len(time_s), self.max_gap_s)
         else:
             far_s = np.maximum(np.minimum(far_s, LONGEST_BRIDGE_S), near_s)
-        return Pace(step_s, regular, np.where(regular, np.minimum(near_s, far_s), far_s), far_s)
+        near_s = np.where(regular, np.minimum(near_s, far_s), far_s)
+        odd = ~regular | (intervals_s[WINDOW - 1 :] > BRIDGED_STEPS * step_s)
+        return Pace(step_s, regular, near_s, far_s, self._habitual(odd))
+
+    def _habitual(self, odd: Flags) -> Flags:
+        seen = self.samples[0]
+        self.samples += len(odd)
+        if self.oddities[0] < 5 + seen / 25 and not odd.any():
+            return odd
+        return running(np.add, self.oddities, odd) >= 5 + (seen + np.arange(len(odd))) / 25
 
 
 def _judge(windows_s: Floats) -> tuple[Floats, Flags, Floats]:
@@ -59,6 +71,7 @@ def _judge(windows_s: Floats) -> tuple[Floats, Flags, Floats]:
     latest_s, before_s = windows_s[:, -1].copy(), windows_s[:, -2].copy()
     windows_s.sort(axis=1)
     short_s, step_s, long_s = (windows_s[:, rank].copy() for rank in (2, 7, 11))
+    third_longest_s = windows_s[:, -3]
     young = np.flatnonzero(np.isnan(windows_s[:, -1]))
     known = np.isfinite(windows_s[young]).sum(axis=1)
     for quantile_s, share in ((short_s, 1 / 7), (step_s, 1 / 2), (long_s, 3 / 4)):
@@ -70,5 +83,7 @@ def _judge(windows_s: Floats) -> tuple[Floats, Flags, Floats]:
     # Two equal intervals may be two missed samples; a much slower beat is a new step.
     step_s = np.where(slowed & (latest_s > 2.5 * step_s), latest_s, step_s)
     scattered_s = np.maximum(8 * long_s, np.minimum(60 * step_s, HOUR_S / 4))
-    far_s = np.where(regular, BRIDGED_STEPS * step_s, scattered_s)
+    # Where samples are often missed, longer runs of misses are no outage either.
+    usual_s = np.minimum(np.fmax(step_s, third_longest_s), 3 * step_s)
+    far_s = np.where(regular, BRIDGED_STEPS * usual_s, scattered_s)
     return np.nan_to_num(step_s, nan=ASSUMED_STEP_S), regular, np.nan_to_num(far_s)

@@ -42,27 +42,29 @@ class HoldEvidence(Remembering):
         changes = continued(self.last_changes, changes)
         # A repeat after a silence is a heartbeat, which historians add to on-change tags.
         repeats = running(np.add, self.repeats, (changes[2:] == 0) & ~silent)
+        seen = self.samples + np.arange(len(values))
+        self.samples += len(values)
         longest_s = self.channel.max_gap_s or LONGEST_GUESSED_HOLD_S
 
         if is_counter or self.role == "level":
             holds = self._stood_still(changes, silent, repeats)
             if not is_counter:
-                holds &= self._rounded(changes, repeats)
-            return holds * longest_s, ~pace.regular
+                holds &= self._rounded(changes, repeats, seen)
+            return np.where(holds, longest_s, 0.0), ~pace.regular
 
-        rounded = self._rounded(changes, repeats)
+        rounded = self._rounded(changes, repeats, seen)
         may_stop = (repeats == 0) & (self.role in ("inflow", "export"))
         switched = ((values == 0) != (before == 0)) | np.isnan(interval_s)
         on_off = may_stop & (running(np.add, self.non_switches, ~switched) == 0)
         hold_s = (rounded | ((repeats == 0) & ~pace.regular)) * pace.far_s
-        hold_s[on_off | ((values == 0) & (may_stop | rounded))] = longest_s
-        return hold_s, on_off | ~pace.regular
+        # A deadband leaves the stamps scattered; a restart of the historian may repeat a value.
+        sparse = on_off | (pace.scattered & (200 * repeats <= seen))
+        hold_s[sparse | ((values == 0) & (may_stop | rounded))] = longest_s
+        return hold_s, sparse | ~pace.regular
 
-    def _rounded(self, changes: Floats, repeats: Floats) -> Flags:
+    def _rounded(self, changes: Floats, repeats: Floats, seen: Floats) -> Flags:
         """Equal changes in a row show values so coarse that a periodic log would have repeats."""
         tied = np.abs(changes[2:] - changes[1:-1]) < _SAME * changes[2:]
-        seen = self.samples + np.arange(len(tied))
-        self.samples += len(tied)
         return running(np.add, self.ties, tied) >= 12 + 10 * repeats + seen / 1000
 
     def _stood_still(self, changes: Floats, silent: Flags, repeats: Floats) -> Flags:
@@ -70,4 +72,4 @@ class HoldEvidence(Remembering):
         ordinary = 1.25 * np.maximum(changes[1:-1], changes[:-2])
         stills = running(np.add, self.stills, silent & (changes[2:] <= ordinary))
         moves = running(np.add, self.moves, silent & (changes[2:] > ordinary))
-        return stills >= 2 + 3 * (repeats + moves)
+        return stills >= 2 + 3 * repeats + moves

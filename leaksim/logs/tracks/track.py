@@ -133,7 +133,7 @@ class Track(Remembering):
         return self.series(rows.values, rows.volume_m3)
 
     def tidy_series(self, logged: Floats, step_s: float) -> Series | None:
-        """The rows of a whole, evenly stamped log; None if it might need more than the plain sums."""
+        """The rows of a whole, evenly stamped log; None if it might need mending."""
         channel = self.channel
         if channel.reading not in ("instant", "mean") or channel.logged or channel.max_gap_s:
             return None
