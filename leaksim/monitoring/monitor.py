@@ -122,9 +122,7 @@ class Monitor:
         screening = self._screen.update(readings)
         columns = {"time_s": readings.time_s}
         for watch in self._watches.values():
-            found = watch.update(
-                readings, screening if watch is self._watches.get("balance") else screening.suspect
-            )  # type: ignore
+            found = watch.update(readings, screening)
             columns |= {name: values for name, values in found.items() if name not in columns}
         return columns
 

@@ -1,10 +1,13 @@
 """What the monitor asks of each of its watches."""
 
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
-from leaksim.estimators.arrays import Flags, Floats
+from leaksim.estimators.arrays import Floats
 from leaksim.model.events import Estimate, Event, Note
 from leaksim.model.readings import Readings
+
+if TYPE_CHECKING:
+    from leaksim.monitoring.sensors import Screening
 
 State = dict[str, Any]
 """Nested dicts whose leaves are numpy arrays or JSON values, so that it saves without pickle."""
@@ -13,11 +16,8 @@ State = dict[str, Any]
 class Watch(Protocol):
     """A causal estimator. However a log is split over calls to `update`, it ends the same."""
 
-    def update(self, readings: Readings, suspect: Flags) -> dict[str, Floats]:
-        """Take the next rows; return trajectory columns with one value for each.
-
-        `suspect[series, row]` marks readings that were in doubt when they arrived.
-        """
+    def update(self, readings: Readings, screening: "Screening") -> dict[str, Floats]:
+        """Take the next rows; return trajectory columns with one value for each."""
 
     def events(self) -> list[Event]:
         """Every event so far, without ids. None ever vanishes or changes its `raised_s`."""

@@ -24,7 +24,7 @@ _SPREADS, _FLOOR_SHARES = (1.22, 1.4), (0.003, 0.01)
 _HOURLY_SPREADS = (1.5, 2.1)
 # Tails over minutes differ widely between zones. Where a tenth of the days reach a z above this,
 # z is divided in proportion.
-_USUAL_PEAKS_Z = (3.0, 2.65)
+_USUAL_PEAK_Z = 2.95
 _RECORD_DAYS = 120
 
 
@@ -35,9 +35,9 @@ class Bursts:
         self._steps: list[Change] = []
         self._days, self._peaks_z = np.empty(0), np.empty(0)
 
-    def begin(self, profile_m3h: Floats) -> None:
+    def begin(self, hourly: Habits) -> None:
         horizon = self.horizon
-        horizon.begin(profile_m3h)
+        horizon.begin(hourly.profile_m3h)
         for _ in range(learning.FIRST_ROUNDS):
             self._learn_noise()
         self._set_limits(1.0)
@@ -106,7 +106,7 @@ class Bursts:
         self._days, self._peaks_z = days[firsts], np.maximum.reduceat(z, firsts)
 
     def _calibrate(self) -> None:
-        seen = float(np.quantile(self._peaks_z, 0.9)) / self.horizon.habits.between(*_USUAL_PEAKS_Z)
+        seen = float(np.quantile(self._peaks_z, 0.9)) / _USUAL_PEAK_Z
         coarse = np.median(self.horizon.bins.span_s[-SETTINGS.onsets :]) > HOUR_S / 2
         least = self.horizon.habits.between(*(_HOURLY_SPREADS if coarse else _SPREADS))
         self._set_limits(max(seen, least))

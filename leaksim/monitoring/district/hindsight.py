@@ -19,7 +19,7 @@ def district_hindsight(
     screen = SensorScreen(site)
     budget = false_alarms_per_year or site.false_alarms_per_year or FALSE_ALARMS_PER_YEAR
     watch = DistrictWatch(site, budget)
-    columns = watch.update(readings, screen.update(readings).suspect)
+    columns = watch.update(readings, screen.update(readings))
     found = [event for event in [*screen.events(), *watch.events()] if not event.withdrawn]
     found.sort(key=lambda event: event.onset_s)
     indicators = night_indicators(readings, site)

@@ -204,9 +204,7 @@ class Horizon:
 
     def _empty_bank(self) -> Bank:
         settings = self.settings
-        bank = Bank.empty(STATES, settings.levels, settings.signatures)
-        count = settings.levels * settings.onsets * settings.signatures
-        return bank._replace(lanes=np.zeros((STATES + 2, count)))
+        return Bank.empty(STATES, settings.levels, settings.signatures, settings.onsets)
 
     def _filter(
         self, rows: Rows, belief: Belief, bank: Bank | None, first: int, threshold: float

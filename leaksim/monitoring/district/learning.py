@@ -26,6 +26,8 @@ FIRST_ROUNDS = 6
 _PROFILE_MEMORY_H = 21 * 24
 _HOLIDAY_WEIGHT = 0.3
 _SHAPE_CLIP_Z = 3.0
+# The plain fixed-point step crawls where a variance is near zero.
+_STRIDE = 1.5
 # The most that the level and the scale may wander in a day, as a share of the mean flow.
 _DAILY_WANDER = 0.007
 # Nor may the level wander by more than this share, an hour, of what comes and goes.
@@ -68,7 +70,7 @@ def learn_noise(
     shares = np.column_stack([rows.noise, rows.process]) * (weights * (rows.drive == 0))[:, None]
     found = np.einsum("ij,ij->j", shares, hindsight.noise_found)
     expected = np.einsum("ij,ij->j", shares, hindsight.noise_expected)
-    variances = habits.variances * np.clip(found / (expected + 1e-100), 0.3, 3.0)
+    variances = habits.variances * np.clip((found / (expected + 1e-100)) ** _STRIDE, 0.3, 3.0)
 
     errors = np.fmin(replay.trace.innovations**2, _SHAPE_CLIP_Z**2) * habits.shape[slots] ** 2
     shape = fit_noise_shape(slots, errors, weights * (np.isfinite(rows.observed) & ~bins.upset))

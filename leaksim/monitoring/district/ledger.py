@@ -109,7 +109,7 @@ class Ledger:
     def add_step(self, step: Change, *, doubtful: bool = False) -> None:
         if step.state != LEVEL or step.size < 0:
             self.others.append(step)
-        elif doubtful or self._dip_before(step):
+        elif doubtful or self._unclaimed_fall_m3h(step.onset_s - _REBOUND_S, step.onset_s):
             self.doubtful.append(step)
         else:
             self._raise(step, step.seen_s)
@@ -131,29 +131,31 @@ class Ledger:
             if rate.state == GROWTH and rate is not start and rate.until_s in (None, held.onset_s):
                 rate.until_s = start.onset_s if start.state == GROWTH else None
 
-    def judge(self, now_s: float, hours: Bins, wander_m3h: Floats) -> None:
-        """Raise, end and withdraw leaks by the changes' latest sizes and the level's wander."""
+    def confirm(self, now_s: float, proof_s: float) -> None:
+        """Raise the doubtful rises that have lasted `proof_s`, and more than undo any dip."""
         for rise in list(self.doubtful):
-            self._judge_doubtful(rise, now_s)
+            dip_m3h = self._unclaimed_fall_m3h(rise.onset_s - _REBOUND_S, now_s)
+            proven = rise.size - dip_m3h > max(_CONFIRMED_Z * rise.sd, dip_m3h / 2)
+            if proven and now_s - rise.onset_s >= proof_s:
+                self._raise(rise, now_s)
+            elif now_s - rise.seen_s > _UNDECIDED_S:
+                self.others.append(rise)
+            else:
+                continue
+            self.doubtful.remove(rise)
+
+    def judge(self, now_s: float, hours: Bins, wander_m3h: Floats) -> None:
+        """End and withdraw leaks by the changes' latest sizes and the level's wander."""
         for fall in self._falls():
             if now_s - fall.seen_s <= _UNDECIDED_S:
                 self._match_repair(fall)
         for leak in self.open_leaks():
             flow_m3h, variance = leak.flow_m3h(now_s)
-            if now_s - leak.raised_s >= DAY_S and flow_m3h < math.sqrt(variance):
+            least_m3h = max(math.sqrt(variance), _GONE_SHARE * leak.changes[0].prior_mean)
+            if now_s - leak.raised_s >= DAY_S and flow_m3h < least_m3h:
                 leak.ended_s, leak.withdrawn = now_s, True
         self._end_faded(hours, wander_m3h)
         self._stop_finished_growth(now_s, hours.end_s[0])
-
-    def _judge_doubtful(self, rise: Change, now_s: float) -> None:
-        dip_m3h = self._dip_before(rise)
-        if rise.size - dip_m3h > max(_CONFIRMED_Z * rise.sd, dip_m3h / 2):
-            self._raise(rise, now_s)
-        elif now_s - rise.seen_s > _UNDECIDED_S:
-            self.others.append(rise)
-        else:
-            return
-        self.doubtful.remove(rise)
 
     def _raise(self, rise: Change, now_s: float) -> None:
         if leak := self._leak_near(rise.onset_s):
@@ -197,20 +199,22 @@ class Ledger:
         near = (leak for leak in self.open_leaks() if abs(leak.onset_s - onset_s) <= _SAME_STEP_S)
         return next(near, None)
 
-    def _dip_before(self, rise: Change) -> float:
-        """How far the level had just fallen, other than by a repair."""
+    def _unclaimed_fall_m3h(self, start_s: float, end_s: float) -> float:
+        """How far the level fell in this time, other than by a repair."""
         repairs_s = {leak.ended_s for leak in self.leaks}
-        return -sum(
-            fall.size
-            for fall in self._falls()
-            if 0 < rise.onset_s - fall.onset_s <= _REBOUND_S and fall.onset_s not in repairs_s
-        )
+        falls = (fall for fall in self._falls() if fall.onset_s not in repairs_s)
+        return -sum(fall.size for fall in falls if start_s <= fall.onset_s < end_s)
 
     def _match_repair(self, fall: Change) -> None:
         """End the leak, or the two, whose flow is nearest to the fall."""
         for leak in self.leaks:
             if leak.ended_s == fall.onset_s:
                 leak.ended_s = None
+        if any(
+            rise.onset_s < fall.onset_s and 0.5 < rise.size / -fall.size < 2
+            for rise in self.doubtful
+        ):
+            return
         running = [leak for leak in self.open_leaks() if leak.onset_s < fall.onset_s]
         running = running[-_MOST_CANDIDATES:]
         groups = [*combinations(running, 1), *combinations(running, 2)]

@@ -7,8 +7,10 @@ import numpy as np
 
 from leaksim.estimators.shocks import Hindsight
 from leaksim.estimators.state_space import ONSETS_PER_LEVEL
+from leaksim.model.schema import epoch_s
+from leaksim.model.site import Site
 from leaksim.model.units import DAY_S, HOUR_S
-from leaksim.monitoring.district import hourly_limits, learning
+from leaksim.monitoring.district import diagnosis, hourly_limits, learning
 from leaksim.monitoring.district.changes import Change
 from leaksim.monitoring.district.demand_model import GROWTH, LEVEL, SCALE
 from leaksim.monitoring.district.draws import learn_draws
@@ -28,19 +30,21 @@ _MEMORY_BINS = 24 * 24
 _LEAST_VARIANCES = np.array([0.02, 1e-6, 0.0, 1e-5, 1e-3, 0.01])
 _FOLLOW_UPS_H = (3, 12, 48)
 _DOUBTFUL_FOLLOW_UPS_H = (1, 3, 6, 9, 12, 18, 24, 48)
-_YOUNG_S = 10 * DAY_S
-_METER_STEP_SD = 0.05
-# In z²: the lead over a step in the level at which a step in the scale is worth waiting for.
-_CLEAR_LEAD = 6.0
+# With a supply meter there are few alarms to spend, so a rise must outlast any fire or flushing.
+_METERED_PROOF_S = 8 * HOUR_S
+_METER_STEP_SD, _METER_SWAP_SD = 0.05, 0.1
 _BEYOND_DRAWS = 1.5
 
 
 class Levels:
-    def __init__(self, threshold: float, *, meter_may_step: bool) -> None:
-        self.horizon, self.ledger = Horizon(SETTINGS), Ledger()
+    def __init__(self, site: Site, threshold: float) -> None:
+        self.horizon, self.ledger = Horizon(SETTINGS), Ledger(others=_meter_swaps(site))
         self.follow_ups_s: list[float] = []
         self._threshold = threshold
-        self._meter_step_sd = _METER_STEP_SD * meter_may_step
+        self._knows_holidays = site.country is not None
+        # The balance names a step in the supply meter, so it must not pass for a leak here.
+        self._meter_step_sd = _METER_STEP_SD if site.channels.supply else 0.0
+        self._proof_s = _METERED_PROOF_S if site.channels.supply else 0.0
 
     def begin(self) -> None:
         horizon = self.horizon
@@ -63,29 +67,32 @@ class Levels:
     def take_burst(self, step: Change, score: float) -> None:
         """Enter a step that the short horizon found, unless it is known or may be a draw."""
         known = any(
-            change.state == LEVEL
-            and step.onset_s - change.onset_s < DAY_S
-            and change.size / step.size > 0.5
+            change.state == SCALE or (change.state == LEVEL and change.size / step.size > 0.5)
             for change in self.ledger.changes()
+            if step.onset_s - DAY_S < change.onset_s <= step.seen_s
         )
         if step.size > 0 and score <= self._threshold * self._caution() ** 2:
             return
         if not known and abs(step.size) > _BEYOND_DRAWS * self.horizon.draws.largest_m3h:
-            self._add(step, step.seen_s, self._meter_step_sd)
+            self._add(step, step.seen_s, 0.0)
             self._settle(step.seen_s)
 
     def answer_alarm(self) -> None:
         """Explain the evidence by a better account of the latest leak, or else by a new change."""
-        horizon = self.horizon
-        self._revise_latest()
-        replay = horizon.replay(self.ledger.changes(), tested=True)
+        horizon, ledger = self.horizon, self.ledger
+        diagnosis.revise_latest(horizon, ledger)
+        replay = horizon.replay(ledger.changes(), tested=True)
         if replay.trace.scores[-1] > 0.8 * self._threshold:
-            change, scale_sd = self._likeliest_change(horizon.earliest_suspect_s(replay))
-            self._add(change, horizon.now_s, scale_sd)
+            change, scale_sd = diagnosis.likeliest_change(horizon, ledger, replay)
+            if not self._knows_holidays and diagnosis.may_be_holiday(
+                change, horizon, ledger, self._threshold
+            ):
+                return
+            self._add(change, horizon.now_s, max(scale_sd, self._meter_step_sd))
         self._settle(horizon.now_s)
 
     def follow_up(self) -> None:
-        self._revise_latest()
+        diagnosis.revise_latest(self.horizon, self.ledger)
         self._settle(self.horizon.now_s)
 
     def latest_ledger(self) -> Ledger:
@@ -115,12 +122,11 @@ class Levels:
 
     def _caution(self) -> float:
         leaks = self.ledger.past[-50:] + self.ledger.leaks
-        return hourly_limits.caution(self.horizon.habits, leaks, self.horizon.now_s)
+        return hourly_limits.caution(self.horizon.habits, self.horizon.bins, leaks)
 
     def _set_limits(self) -> None:
         self.horizon.limits = hourly_limits.limits(
             self.horizon.habits,
-            self.horizon.bins,
             self._caution(),
             falls=math.isfinite(self._threshold),
             slowing=self.ledger.growing_leak() is not None,
@@ -133,6 +139,7 @@ class Levels:
         replay, hindsight = self._resize(ledger)
         entered = {(change, change.prior_sd) for change in ledger.changes()}
         wander = replay.rows.process[:, LEVEL] * (replay.rows.drive == 0)
+        ledger.confirm(now_s, self._proof_s)
         ledger.judge(now_s, horizon.bins, np.cumsum(wander * hindsight.scores[:, LEVEL]))
         self._set_limits()
         if entered != {(change, change.prior_sd) for change in ledger.changes()}:
@@ -155,30 +162,11 @@ class Levels:
             rate.size = float(replay.belief.mean[GROWTH])
         return replay, hindsight
 
-    def _likeliest_change(self, after_s: float) -> tuple[Change, float]:
-        """The step or ramp, and how far the scale may have jumped instead."""
-        horizon, rate = self.horizon, self.ledger.current_growth()
-        evidence = horizon.evidence(self.ledger.changes())
-        step_z2, step = horizon.best_change(evidence, LEVEL, after_s)
-        ramp_z2, ramp = horizon.best_change(
-            evidence, GROWTH, max(after_s, rate.onset_s if rate else 0)
-        )
-        slowing = ramp.size < 0 and self.ledger.growing_leak() and ramp_z2 > step_z2 - _CLEAR_LEAD
-        if slowing or (ramp_z2 > step_z2 and self._may_be_ramp(ramp)):
-            return ramp, 0.0
-        scale_z2, scale = horizon.best_change(evidence, SCALE, step.onset_s - DAY_S)
-        if scale_z2 > step_z2 + _CLEAR_LEAD:
-            step.onset_s = scale.onset_s
-            return step, max(abs(scale.size), self._meter_step_sd)
-        return step, self._meter_step_sd
-
-    def _may_be_ramp(self, ramp: Change) -> bool:
-        return ramp.size > 0 and self.horizon.now_s - ramp.onset_s > DAY_S
-
     def _add(self, change: Change, now_s: float, scale_sd: float) -> None:
-        self._set_prior(change)
+        diagnosis.set_prior(change, self.horizon)
         change.seen_s = now_s
-        waits_h = _DOUBTFUL_FOLLOW_UPS_H if scale_sd and change.size > 0 else _FOLLOW_UPS_H
+        doubted_rise = scale_sd and change.state == LEVEL and change.size > 0
+        waits_h = _DOUBTFUL_FOLLOW_UPS_H if doubted_rise else _FOLLOW_UPS_H
         self.follow_ups_s = [now_s + wait_h * HOUR_S for wait_h in waits_h]
         if change.state == GROWTH:
             self.ledger.add_growth(change)
@@ -187,36 +175,6 @@ class Levels:
             change.sd = math.hypot(change.sd, scale_sd * self.horizon.bins.flow_m3h[-1])
             self.ledger.add_step(Change(SCALE, change.onset_s, 0.0, 0.0, prior_sd=scale_sd))
         self.ledger.add_step(change, doubtful=scale_sd > 0)
-
-    def _set_prior(self, change: Change) -> None:
-        """Wide, and for a step centred on the first estimate, which the clipping would distort."""
-        change.prior_mean = change.size if change.state == LEVEL else 0.0
-        change.prior_sd = abs(change.size) + change.sd
-        if change.state == GROWTH:
-            change.prior_sd = 2 * (change.prior_sd + abs(float(self.horizon.belief.mean[GROWTH])))
-
-    def _revise_latest(self) -> None:
-        """Ask again whether the newest leak began as a step or as a ramp, and when."""
-        horizon, ledger = self.horizon, self.ledger
-        leak = next(reversed(ledger.open_leaks()), None)
-        if leak is None or len(leak.changes) > 1 or horizon.now_s - leak.raised_s > _YOUNG_S:
-            return
-        held = leak.changes[0]
-        rest = [change for change in ledger.changes() if change is not held]
-        after_s = max([held.onset_s - _YOUNG_S, *(change.onset_s - 1 for change in rest)])
-        if after_s >= held.onset_s or horizon.now_s - held.onset_s < 3 * HOUR_S:
-            return
-        evidence = horizon.evidence(rest)
-        step_z2, step = horizon.best_change(evidence, LEVEL, after_s, rises_only=True)
-        ramp_z2, ramp = horizon.best_change(evidence, GROWTH, after_s, rises_only=True)
-        rival = ramp if ramp_z2 > step_z2 and self._may_be_ramp(ramp) else step
-        same = rival.state == held.state and abs(rival.onset_s - held.onset_s) <= HOUR_S
-        if same or not step_z2 or rival.onset_s >= leak.raised_s:
-            return
-        self._set_prior(rival)
-        if horizon.misfit([*rest, rival]) < horizon.misfit([*rest, held]):
-            rival.seen_s = held.seen_s
-            ledger.replace_start(leak, rival)
 
     def state(self) -> State:
         return {
@@ -228,3 +186,12 @@ class Levels:
     def restore(self, state: State) -> None:
         self.horizon.restore(state["horizon"])
         self.ledger, self.follow_ups_s = Ledger.restored(state["ledger"]), state["follow_ups_s"]
+
+
+def _meter_swaps(site: Site) -> list[Change]:
+    role = "supply" if site.channels.supply else "inflow"
+    return [
+        Change(SCALE, epoch_s(entry.start, site.timezone), 0.0, 0.0, prior_sd=_METER_SWAP_SD)
+        for entry in site.calendar
+        if entry.kind == "meter-swap" and entry.channel == role
+    ]

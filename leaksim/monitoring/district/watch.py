@@ -5,7 +5,7 @@ from copy import deepcopy
 
 import numpy as np
 
-from leaksim.estimators.arrays import Flags, Floats, Integers
+from leaksim.estimators.arrays import Floats, Integers
 from leaksim.model.events import Z_95, Estimate, Event, Note
 from leaksim.model.readings import Readings
 from leaksim.model.site import Site
@@ -15,6 +15,7 @@ from leaksim.monitoring.district.demand_model import LEVEL, SCALE, Bins
 from leaksim.monitoring.district.levels import Levels
 from leaksim.monitoring.district.outflow import Binner, Flows, Outflow
 from leaksim.monitoring.district.week import WeekClock
+from leaksim.monitoring.sensors import Screening
 from leaksim.monitoring.watch import State
 
 FALSE_ALARMS_PER_YEAR = 3.0
@@ -28,9 +29,10 @@ _HOURLY_COLUMNS = (
     "new_leak_m3h_high",
     "score",
 )
-# The short horizon's bins, and the longest time between reviews. Beside a balance, which finds
-# most of what can go wrong, this watch is a second line and takes less of the time.
-_ALONE, _BESIDE_A_BALANCE = (300.0, WEEK_S), (900.0, 4 * WEEK_S)
+_SHORT_BIN_S = 300.0
+# Beside a balance this watch is a second line, with few alarms to spend. It has no short horizon
+# there, and reviews less often.
+_LONGEST_METERED_WAIT_S = 4 * WEEK_S
 
 
 def alarm_limit(false_alarms_per_year: float) -> float:
@@ -51,26 +53,29 @@ class DistrictWatch:
         alarms: bool = True,
         threshold: float | None = None,
     ) -> None:
-        self._site = site
         self._limit = alarm_limit(false_alarms_per_year)
         self._alarm_z2 = self._limit * (1.0 if threshold is None else threshold)
         self._threshold = self._alarm_z2 if alarms else math.inf
-        short_s, self._longest_wait_s = _BESIDE_A_BALANCE if site.channels.supply else _ALONE
+        self._metered = bool(site.channels.supply)
         self._clock, self._outflow = WeekClock(site), Outflow(site)
-        self._hour_binner, self._burst_binner = Binner(HOUR_S), Binner(short_s)
-        self._levels = Levels(self._threshold, meter_may_step=bool(site.channels.supply))
+        self._hour_binner, self._burst_binner = Binner(HOUR_S), Binner(_SHORT_BIN_S)
+        self._levels = Levels(site, self._threshold)
         self._bursts = Bursts(self._threshold)
         self._review_s: float | None = None
         """When the next review is due. None until the first has learned the zone."""
         self._held = np.array([np.nan] * (len(_HOURLY_COLUMNS) - 1) + [0.0, 0.0])
         """The latest value of each hourly column, then of the short horizon's score."""
 
-    def update(self, readings: Readings, suspect: Flags) -> dict[str, Floats]:
+    def update(self, readings: Readings, screening: Screening) -> dict[str, Floats]:
         if not len(readings):
             return {name: np.empty(0) for name in _HOURLY_COLUMNS}
-        flows = self._outflow.of(readings, suspect)
+        flows = self._outflow.of(readings, screening.suspect | screening.spiked)
         hours, hour_rows = self._bins(self._hour_binner, flows)
-        shorts, short_rows = self._bins(self._burst_binner, flows)
+        shorts, short_rows = (
+            (Bins.empty(), hour_rows[:0])
+            if self._metered
+            else self._bins(self._burst_binner, flows)
+        )
         hourly, short_scores = (
             np.full((len(_HOURLY_COLUMNS), hours.size), np.nan),
             np.zeros(shorts.size),
@@ -114,15 +119,16 @@ class DistrictWatch:
         return int(last) + 1 if last < hours.size else None
 
     def _review(self) -> None:
-        hourly = self._levels.horizon
-        if self._review_s is None:
+        hourly, first = self._levels.horizon, self._review_s is None
+        if first:
             self._levels.begin()
-            self._bursts.begin(hourly.habits.profile_m3h)
         else:
             self._levels.review()
-            self._bursts.review(hourly.habits)
-        # A young profile is reviewed sooner.
-        wait_s = min(max(hourly.bins.size * HOUR_S / 2, WEEK_S), self._longest_wait_s)
+        if self._metered:
+            wait_s = min(max(hourly.bins.size * HOUR_S / 2, WEEK_S), _LONGEST_METERED_WAIT_S)
+        else:
+            wait_s = WEEK_S
+            (self._bursts.begin if first else self._bursts.review)(hourly.habits)
         self._review_s = hourly.now_s + wait_s
 
     def _watch(self, hours: Bins, shorts: Bins, hourly: Floats, short_scores: Floats) -> None:
@@ -175,7 +181,7 @@ class DistrictWatch:
         return {"new_leak_m3h": Estimate.normal(flow_m3h[0], sd_m3h[0])}
 
     def notes(self) -> list[Note]:
-        if self._site.channels.supply or self._review_s is not None:
+        if self._metered or self._review_s is not None:
             return []
         days = self._levels.horizon.bins.span_s.sum() / DAY_S
         text = (
