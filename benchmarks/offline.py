@@ -214,10 +214,9 @@ def speed(seed):
                     command, folder / "sensors.csv", *options, repeats=3 if years == 1 else 1
                 )
     monitor_s, year_s, decade_s = seconds.values()
-    print(
-        f"A year: analyze {year_s:.2f} s, monitor {monitor_s:.2f} s; {year_s / monitor_s:.2f}x (at most 2x)"
-    )
-    print(f"Ten years: analyze {decade_s:.2f} s; {decade_s / year_s:.2f}x one year (at most 12x)")
+    print(f"Monitor, a year: {monitor_s:.2f} s")
+    print(f"Analyze, a year: {year_s:.2f} s; {year_s / monitor_s:.2f}x the monitor (at most 2x)")
+    print(f"Analyze, ten years: {decade_s:.2f} s; {decade_s / year_s:.2f}x one year (at most 12x)")
 
 
 def main(arguments=()):

@@ -6,6 +6,7 @@ from typing import Any, cast
 from leaksim.analysis import curves, disagreement
 from leaksim.analysis.change_events import change_events
 from leaksim.analysis.findings import Findings, MethodFit
+from leaksim.analysis.glitches import makes_water
 from leaksim.analysis.ledger import draw_up_ledger
 from leaksim.analysis.months import monthly_balance
 from leaksim.analysis.readout import identifiability_notes, method_fit
@@ -158,6 +159,11 @@ def _segmentation_notes(fit: Fit, events: list[Event]) -> list[Note]:
     if any(event.kind == "leak" and event.onset_s == start_s for event in events):
         texts.append(
             "A leak dated at the start of the log may be older, so its volume is a lower bound."
+        )
+    if any(fit.effect_m3h(change) < 0 and makes_water(fit, change) for change in fit.changes):
+        texts.append(
+            "For part of the log far more water leaves than enters, which no repair explains. "
+            "Look for an inlet that is not metered, or a faulty meter."
         )
     if len(fit.changes) >= MOST_CHANGES:
         texts.append(

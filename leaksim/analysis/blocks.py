@@ -28,7 +28,7 @@ class Blocks:
         self.points = np.flatnonzero(np.isfinite(ledger.cumulative_m3))
         self._firsts = np.arange(len(self.points))
         if cuts is not None:
-            stretch = np.cumsum(cuts | ~ledger.usable)[self.points]
+            stretch = np.cumsum(cuts | ~ledger.usable, dtype=np.int64)[self.points]
             self._firsts = _block_starts(stretch, _rows_a_block(ledger))
         self.counts = np.diff(self._firsts, append=len(self.points))
         last_points = self._firsts + self.counts - 1
@@ -53,9 +53,10 @@ class Blocks:
 
     @property
     def spans(self) -> Integers:
-        """The first and the last row of readings in each link's second block."""
+        """The start and the stop row of the readings in each link's second block."""
         firsts = self._firsts[self._links + 1]
-        return self.points[np.column_stack([firsts, firsts + self.counts[self._links + 1] - 1])]
+        lasts = firsts + self.counts[self._links + 1] - 1
+        return np.column_stack([self.points[firsts], self.points[lasts] + 1])
 
     def rises(self, cumulative: Floats) -> Floats:
         """How much a quantity read at each stamp rises over each link."""

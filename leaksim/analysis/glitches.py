@@ -85,8 +85,9 @@ def _nearer_end(fit: Fit, change: Change) -> tuple[int, int]:
 
 
 def _is_clear(fit: Fit, change: Change, hours: float) -> bool:
-    """A meter's shift needs more evidence than a leak, since it shows only as the flows vary."""
-    evident = change.target == "loss" or fit.significance(change) > _BEYOND_DOUBT
+    """An early change speaks for the whole log, and a meter's shows only as the flows vary."""
+    late_loss = change.target == "loss" and _nearer_end(fit, change)[0] > 1
+    evident = late_loss or fit.significance(change) > _BEYOND_DOUBT
     return evident and _stands_out(fit, abs(fit.effect_m3h(change)) * hours, hours)
 
 

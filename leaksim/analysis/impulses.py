@@ -40,7 +40,7 @@ def _spell_scores(covariance: Covariance, w: Floats, links: Integers) -> Floats:
     """The score of an even flow over the links around each, which a burst would make."""
     scores = np.zeros(len(links))
     for reach in _SPELL_REACHES:
-        spells = np.clip(links[:, None] + [-reach, reach + 1], 0, len(w))
+        spells = np.column_stack([links - reach, links + reach + 1]).clip(0, len(w))
         pulls = covariance.solve(covered(spells, len(w)).astype(float))
         totals, energies = (np.diff(np.append(0, np.cumsum(x))[spells])[:, 0] for x in (w, pulls))
         scores = np.maximum(scores, np.abs(totals) / np.sqrt(energies))

@@ -17,7 +17,7 @@ _MOST_KNOTS = 80
 def homotopy(
     gram: Floats, products: Floats, least_penalty: float, most_knots: int
 ) -> tuple[Floats, Floats]:
-    """The knots λ, and the minimisers of ½ bᵀGb − bᵀp + λ‖b‖₁ at them (Osborne and others)."""
+    """The knots λ, and the minimisers of ½ bᵀGb − bᵀp + λ‖b‖₁ at them."""
     coef, penalty = np.zeros(len(products)), float(np.abs(products).max())
     active = [int(np.abs(products).argmax())]
     penalties, path = [penalty], [coef.copy()]
@@ -50,14 +50,10 @@ def lasso_changes(regression: Regression) -> tuple[list[Change], LassoPath]:
     """
     design, base = regression.design, regression.fit()
     rows, last = design.blocks.rows, len(design.ledger)
-    onsets = np.unique(rows[np.linspace(0, len(rows), _ONSETS + 2)[1:-1].astype(int)])
-    starts, ends = np.tile(onsets, 2), np.concatenate([onsets, np.full(len(onsets), last)])
-    atoms = [
-        Change(int(start), int(end), target)
-        for target in design.targets
-        for start, end in zip(starts, ends, strict=True)
-    ]
-    parts = [regression.candidates(kind_of(target), starts, ends) for target in design.targets]
+    onsets = np.unique(rows[np.linspace(0, len(rows), _ONSETS + 2)[1:-1].astype(int)]).tolist()
+    places = [(row, row) for row in onsets] + [(row, last) for row in onsets]
+    atoms = [Change(start, end, target) for target in design.targets for start, end in places]
+    parts = [regression.candidates(kind_of(target), np.array(places)) for target in design.targets]
     lines, products = (np.concatenate(part) for part in zip(*parts, strict=True))
     cross = lines @ base.lines.T
     gram = lines @ lines.T - cross @ base.covariance @ cross.T

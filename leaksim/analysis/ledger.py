@@ -4,6 +4,7 @@ metered net inflow − storage change = −(c1 − 1)·FI + (c2 − 1)·FC + u·
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from leaksim.model.site import Site
 
 INFLOW, SUPPLY, HIGH, LOW = range(4)
 """The places of the four unknowns."""
+_FOLLOWING = 0.7
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class Ledger:
     high_share: Floats
     regressors: Floats
     """One row for each unknown, with its effect on each interval's balance [m³ a unit]."""
+    lag_m3: Floats | float = 0.0
+    """The part of `cumulative_m3` that is there only because meters lag the level."""
 
     def __len__(self) -> int:
         return len(self.time_s)
@@ -52,6 +56,24 @@ class Ledger:
         """The mean size of the inflow and the supply."""
         sizes_m3 = np.abs([self.inflow_m3, self.supply_m3]).sum(axis=1)
         return sizes_m3 / self.hours[self.metered].sum()
+
+    @property
+    def aligned_m3(self) -> Floats:
+        return self.cumulative_m3 - self.lag_m3
+
+    @property
+    def stored_m3(self) -> Floats:
+        return np.cumsum(self.inflow_m3 - self.supply_m3 - self.export_m3) - self.cumulative_m3
+
+    @cached_property
+    def follows_supply(self) -> bool:
+        """Whether the inflow tracks the supply, or the level, as it does behind a float valve."""
+        stored_m3 = self.stored_m3
+        rows = self.usable & np.isfinite(stored_m3)
+        flows_m3h = np.array([self.inflow_m3, self.supply_m3])[:, rows] / self.hours[rows]
+        covariance = np.cov([*flows_m3h, -stored_m3[rows]])
+        sds = np.sqrt(np.diag(covariance))
+        return bool(np.any(covariance[0, 1:] > _FOLLOWING * sds[0] * sds[1:]))
 
     def held_steady(self, meter: int) -> "Ledger":
         """The meter's regressor without its variation, so that its noise cannot pose as signal."""

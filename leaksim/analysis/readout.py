@@ -46,9 +46,9 @@ def effects_m3(fit: Fit, start: int, stop: int) -> Floats:
 
 def linear_estimate(fit: Fit, weights: Floats, offset: float = 0.0) -> Estimate:
     """The estimate of a weighted sum of the coefficients."""
-    sd = np.sqrt(max(weights @ covariance(fit) @ weights, 0))
-    free, value = Estimate.normal(offset + weights @ fit.coef, sd), weights @ physical_coef(fit)
-    value = float(offset + value)
+    sd = float(np.sqrt(np.abs(weights @ covariance(fit) @ weights)))
+    free = Estimate.normal(offset + float(weights @ fit.coef), sd)
+    value = offset + float(weights @ physical_coef(fit))
     return Estimate(value, min(free.low, value), max(free.high, value))
 
 
@@ -85,4 +85,5 @@ def _totals(fit: Fit, count: int) -> Intervals:
     totals["total_h"], totals["total_high_h"] = 1, ledger.duty
     totals["total_inflow_m3"], totals["total_supply_m3"] = ledger.mean_flows_m3h
     totals["share_when_high"], totals["share_when_low"] = 1, 0
+    totals["follows_supply"] = ledger.follows_supply
     return totals

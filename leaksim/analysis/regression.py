@@ -67,7 +67,7 @@ class Design:
     ) -> None:
         self.ledger, self.blocks, self.prior, self.targets = ledger, blocks, prior, targets
         self.base = np.array([blocks.sums(regressor) for regressor in ledger.regressors])
-        self.imbalance_m3 = blocks.rises(ledger.cumulative_m3)
+        self.imbalance_m3 = blocks.rises(ledger.aligned_m3)
         duty = ledger.duty
         tilt = np.array([0, 0, 1 - duty, -duty])
         leak = np.array([0, 0, 1, 1]) + _USUAL_TILT * tilt
@@ -80,8 +80,9 @@ class Design:
         self.effects_m3h = {"loss": 1.0, "inflow": -inflow_m3h, "supply": supply_m3h}
         """The mean effect on the imbalance of a unit change in each target."""
 
-    def columns(self, kind: int, starts: Integers, ends: Integers, links: slice) -> Floats:
-        """One line for each step or ramp along the given direction, on the given links."""
+    def columns(self, kind: int, places: Integers, links: slice) -> Floats:
+        """A line for each row of start and end, along the given direction, on the given links."""
+        starts, ends = places.T
         whole, stamps_s = self.signatures[kind, links], self.ledger.time_s
         lines, ramps = np.empty((len(starts), len(whole))), ends > starts
         if not ramps.all():
@@ -122,11 +123,11 @@ class Regression:
         return white if self.kept is None else white * self.kept[links]
 
     def candidates(
-        self, kind: int, starts: Integers, ends: Integers, links: slice = slice(None)
+        self, kind: int, places: Integers, links: slice = slice(None)
     ) -> tuple[Floats, Floats]:
         """Whitened columns, and their products with the response, corrected for meter noise."""
-        lines = self.whiten(self.design.columns(kind, starts, ends, links), links)
-        return lines, lines @ self.response[links] + self.noise_credit(kind, (starts + ends) / 2)
+        lines = self.whiten(self.design.columns(kind, places, links), links)
+        return lines, lines @ self.response[links] + self.noise_credit(kind, places.mean(axis=1))
 
     def noise_credit(self, kind: int, rows: Floats | Integers) -> Floats:
         share_after = 1 - rows / len(self.design.ledger)
@@ -165,17 +166,17 @@ class Fit:
             10 * design.flow_m3h if change.target == "loss" else _METER_SHIFT_SD
             for change, _ in self.terms
         ]
-        self.precision = np.diag(np.concatenate([np.zeros(4), np.power(vague, -2.0)]))
-        self.precision[:4, :4] = np.linalg.inv(design.prior)
+        precision = np.diag(np.concatenate([np.zeros(4), np.power(vague, -2.0)]))
+        precision[:4, :4] = np.linalg.inv(design.prior)
         # A tilt's prior scales with its leak, which a first pass with no tilt sizes.
         least_m3h = 1e-4 * design.flow_m3h
-        self.precision[tilts, tilts] = least_m3h**-2
+        precision[tilts, tilts] = least_m3h**-2
         if len(tilts):
-            sizes_m3h = np.linalg.solve(self.gram + self.precision, self.products)[tilts - 1]
-            self.precision[tilts, tilts] = 1 / ((_TILT_SD * sizes_m3h) ** 2 + least_m3h**2)
-        self.covariance = np.linalg.inv(self.gram + self.precision)
-        self.coef = np.linalg.solve(self.gram + self.precision, self.products)
-        tilt_cost = -np.log(self.precision[tilts, tilts] * self.covariance[tilts, tilts]).sum()
+            sizes_m3h = np.linalg.solve(self.gram + precision, self.products)[tilts - 1]
+            precision[tilts, tilts] = 1 / ((_TILT_SD * sizes_m3h) ** 2 + least_m3h**2)
+        self.covariance: Floats = np.linalg.inv(self.gram + precision).astype(float)
+        self.coef: Floats = np.linalg.solve(self.gram + precision, self.products).astype(float)
+        tilt_cost = -np.log(precision[tilts, tilts] * self.covariance[tilts, tilts]).sum()
         penalties = sum(change.penalty for change in self.changes)
         self.cost = float(penalties + tilt_cost - self.products @ self.coef)
         """−2 log likelihood, up to a constant, plus the penalties."""
@@ -193,7 +194,7 @@ class Fit:
         for change in add:
             for kind in (kind_of(change.target), _TILT)[: 1 + (change.target == "loss")]:
                 if (change, kind) not in terms:
-                    (column,), product = self.regression.candidates(kind, *change.rows.T)
+                    (column,), product = self.regression.candidates(kind, change.rows)
                     terms.append((change, kind))
                     columns.append(column)
                     products = np.append(products, product)
@@ -217,7 +218,7 @@ class Fit:
         own, places = self.place[change], np.concatenate([change.rows, places])
         first, last = self.regression.design.blocks.rows.searchsorted([places.min(), places.max()])
         links = slice(max(first - 2, 0), last + _MEMORY_LINKS)
-        lines, products = self.regression.candidates(kind_of(change.target), *places.T, links)
+        lines, products = self.regression.candidates(kind_of(change.target), places, links)
         cross = lines @ np.array([column[links] for column in self._columns]).T
         energy = np.einsum("ij,ij->i", lines, lines)
         pull = self.covariance[own] / self.covariance[own, own]
@@ -232,7 +233,7 @@ class Fit:
     def fitted_rows_m3(self) -> Floats:
         """The imbalance that the fit gives each row of the ledger."""
         ledger = self.regression.design.ledger
-        return np.sum(ledger.regressors * self.unknowns_at(ledger.time_s, self.coef), axis=0)
+        return np.einsum("ij,ij->j", ledger.regressors, self.unknowns_at(ledger.time_s))
 
     def corners_s(self) -> Floats:
         """The stamps between which the unknowns are linear in time."""
@@ -240,10 +241,10 @@ class Fit:
         rows = [1, len(stamps_s), *(row for one in self.changes for row in (one.start, one.end))]
         return stamps_s[np.unique(np.add.outer(rows, [-1, 0]).clip(max=len(stamps_s) - 1))]
 
-    def unknowns_at(self, time_s: Floats, coef: Floats) -> Floats:
+    def unknowns_at(self, time_s: Floats) -> Floats:
         """One line for each unknown."""
         corners_s = self.corners_s()
-        at_corners = self.unknowns_map(corners_s) @ coef
+        at_corners = self.unknowns_map(corners_s) @ self.coef
         return np.array([np.interp(time_s, corners_s, unknown) for unknown in at_corners.T])
 
     def unknowns_map(self, time_s: Floats) -> Floats:

@@ -10,7 +10,7 @@ from itertools import islice, pairwise
 import numpy as np
 
 from leaksim.analysis.regression import RAMP_PENALTY, STEP_PENALTY, Change, Fit, kind_of
-from leaksim.estimators.arrays import Integers
+from leaksim.estimators.arrays import Floats, Integers
 
 MOST_CHANGES = 100
 EDGE_ROWS = 6
@@ -53,13 +53,11 @@ def centre_steps(fit: Fit) -> Fit:
     stamps_s = fit.regression.design.ledger.time_s
     strides = np.geomspace(1, min(len(stamps_s) / 20, 1000) + 1, 30).astype(int)
     for change in (one for one in fit.changes if not (one.is_ramp or one.planned)):
-        rows = np.unique(
-            _steps_at(fit, change.start + np.concatenate([-strides, [0], strides])), axis=0
-        )
+        rows = np.unique(_step_rows(fit, change.start + np.concatenate([-strides, [0], strides])))
         if len(rows) > 1 and change in fit.place:
-            gains = fit.gains_elsewhere(change, rows)
-            weights = np.exp((gains - gains.max()) / 2) * np.gradient(stamps_s[rows[:, 0] - 1])
-            row = int(rows[np.cumsum(weights).searchsorted(weights.sum() / 2), 0])
+            gains = fit.gains_elsewhere(change, np.column_stack([rows, rows]))
+            weights = np.exp((gains - gains.max()) / 2) * np.gradient(stamps_s[rows - 1])
+            row = int(rows[np.cumsum(weights).searchsorted(weights.sum() / 2)])
             fit = fit.revised([change], [replace(change, start=row, end=row)])
     return fit
 
@@ -106,7 +104,7 @@ def _moves(fit: Fit, change: Change) -> Iterator[Fit]:
     if change.is_ramp:
         for count in range(2, _MOST_STAIRS + 1):
             rows = np.linspace(change.start, change.end, 2 * count + 1)[1::2].astype(int)
-            stairs = [Change(*place, change.target) for place in _steps_at(fit, rows)]
+            stairs = [Change(row, row, change.target) for row in _step_rows(fit, rows).tolist()]
             yield _placed(fit.revised([change], stairs), *stairs, *stairs)
     else:
         yield _placed(fit, change, widen=True)
@@ -125,9 +123,9 @@ def _merges(fit: Fit, first: Change, second: Change) -> Iterator[Fit]:
     places, without = _within(fit, places), fit.revised([first, second])
     options = []
     for target in fit.regression.design.targets:
-        lines, products = fit.regression.candidates(kind_of(target), *places.T)
+        lines, products = fit.regression.candidates(kind_of(target), places)
         gains = without.gains(lines @ without.lines.T, np.sum(lines**2, axis=1), products)
-        merged = [Change(*place, target) for place in places.tolist()]
+        merged = [Change(start, end, target) for start, end in places.tolist()]
         options += [(gain - one.penalty, one) for gain, one in zip(gains, merged, strict=True)]
     best = max(options)[1]
     trial = without.revised(add=[best])
@@ -146,8 +144,8 @@ def _within(fit: Fit, places: Integers) -> Integers:
     return np.column_stack([starts, np.where(ramps, np.maximum(starts, ends), starts)])
 
 
-def _steps_at(fit: Fit, rows: Integers) -> list[list[int]]:
-    return _within(fit, np.column_stack([rows, rows])).tolist()
+def _step_rows(fit: Fit, rows: Integers) -> Integers:
+    return _within(fit, np.column_stack([rows, rows]))[:, 0]
 
 
 def _placed(fit: Fit, *changes: Change, widen: bool = False) -> Fit:
@@ -194,7 +192,7 @@ def _additions(fit: Fit) -> Iterator[Fit]:
     Both scans cut the whitened signature at the onset, which ignores a short transient.
     """
     regression, design = fit.regression, fit.regression.design
-    rows = _within(fit, np.column_stack([design.blocks.rows] * 2))[:, 0].tolist()
+    rows = _step_rows(fit, design.blocks.rows).tolist()
     whites = regression.whiten(design.signatures[[kind_of(one) for one in design.targets]])
     steps, pulses, least_m3h = [], [], _LEAST_SHARE * design.flow_m3h
     for target, white in zip(design.targets, whites, strict=True):
@@ -207,12 +205,10 @@ def _additions(fit: Fit) -> Iterator[Fit]:
         gains[gains * abs(design.effects_m3h[target]) < np.abs(scores) * least_m3h] = 0
         best = int(gains.argmax())
         steps.append((gains[best], [Change(rows[best], rows[best], target)]))
-        for width in 2 ** np.arange(1, int(np.log2(len(rows) / 2))):
-            energies = energy[:-width] - energy[width:] + 1e-9 * energy[0] + 1e-300
-            gains = (scores[:-width] - scores[width:]) ** 2 / energies
-            best = int(gains.argmax())
-            pair = [Change(rows[link], rows[link], target) for link in (best, best + width)]
-            pulses.append((gains[best], pair))
+        pulses += [
+            (gain, [Change(rows[link], rows[link], target) for link in links])
+            for gain, links in _best_spans(scores, energy)
+        ]
     for found, needed in (
         (steps, 0.6 * STEP_PENALTY),
         (pulses, 1.4 * STEP_PENALTY * regression.brief_excess),
@@ -221,5 +217,14 @@ def _additions(fit: Fit) -> Iterator[Fit]:
         yield _placed(fit.revised(add=changes), *changes) if gain > needed else fit
 
 
-def _suffix_sums(lines: np.ndarray) -> np.ndarray:
+def _best_spans(scores: Floats, energy: Floats) -> Iterator[tuple[float, tuple[int, int]]]:
+    """The best span of links at each doubling width, and its gain, from suffix sums."""
+    for width in 2 ** np.arange(1, int(np.log2(len(scores) / 2))):
+        energies = energy[:-width] - energy[width:] + 1e-9 * energy[0] + 1e-300
+        gains = (scores[:-width] - scores[width:]) ** 2 / energies
+        best = int(gains.argmax())
+        yield gains[best], (best, best + width)
+
+
+def _suffix_sums(lines: Floats) -> Floats:
     return np.cumsum(lines[..., ::-1], axis=-1)[..., ::-1]

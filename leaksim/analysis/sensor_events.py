@@ -40,13 +40,18 @@ def sensor_events(raw: Readings, screened: Screened) -> Iterator[Event]:
 
 
 def level_jumps(fit: Fit, screened: Screened) -> Iterator[Event]:
-    """Lasting jumps in the balance too large for any flow to have made."""
+    """Lasting jumps in the level, too large for any flow to have made."""
     ledger, levels = fit.regression.design.ledger, screened.readings.of("level")
-    cumulative_m3 = bridged(ledger.cumulative_m3, ledger.time_s)
-    rises_m3 = np.diff(cumulative_m3, prepend=cumulative_m3[0])
+    stored_m3 = bridged(ledger.stored_m3, ledger.time_s)
+    rises_m3 = np.diff(stored_m3, prepend=stored_m3[0])
     row_m3 = np.quantile(np.abs([ledger.inflow_m3, ledger.supply_m3]), 0.95, axis=1).max()
     most_m3 = max(1.5 * row_m3, _JUMP_HOURS * ledger.mean_flows_m3h.max())
-    sudden = screened.jumps & ledger.metered & (np.abs(rises_m3) > most_m3) & bool(levels)
+    sudden = (
+        screened.jumps
+        & ledger.metered
+        & (np.abs(rises_m3) > most_m3 + np.abs(ledger.inflow_m3))
+        & bool(levels)
+    )
     for rows in episodes(np.flatnonzero(sudden), ledger.time_s, DAY_S):
         if abs(rises_m3[rows].sum()) > most_m3:
             column = " + ".join(level.column for level in levels)

@@ -48,7 +48,7 @@ def frozen_level(stored_m3: Floats, net_m3: Floats, slack_m3: Floats, digit_m3: 
 
 def _within(runs: Integers, volume_m3: Floats) -> Floats:
     """The volume from the first stamp of each run to its last."""
-    return np.diff(np.cumsum(volume_m3)[runs - [0, 1]])[:, 0]
+    return np.diff(np.cumsum(volume_m3)[runs - np.array([0, 1])])[:, 0]
 
 
 def stuck_at_zero(idle: Flags, unmetered_m3: Floats, noise_m3: Floats, usual_m3: float) -> Flags:

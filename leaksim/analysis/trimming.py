@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from leaksim.analysis.findings import OutlierMap, TrimmedPeriod
-from leaksim.analysis.ledger import Ledger, planned_work
+from leaksim.analysis.ledger import planned_work
 from leaksim.analysis.regression import Fit
 from leaksim.analysis.screen import Screened
 from leaksim.analysis.sequences import covered, spans
@@ -74,8 +74,8 @@ def trimmed_periods(
 ) -> list[TrimmedPeriod]:
     """Every stretch that the fit leaves out, under its first reason."""
     design, kept = fit.regression.design, fit.regression.kept
-    ledger: Ledger = design.ledger
-    outlying = design.blocks.spans[~kept if kept is not None else slice(0)] + [0, 1]
+    ledger = design.ledger
+    outlying = design.blocks.spans[~kept if kept is not None else slice(0)]
     no_level = spans(np.isnan(ledger.cumulative_m3))
     reasons = {
         "planned work": planned_work(ledger.time_s, site),
