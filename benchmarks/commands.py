@@ -66,7 +66,8 @@ def time_commands(span, folder, repeats):
     print(f"A {span} at 5 minutes")
     for line in COMMANDS:
         seconds, megabytes = measure(["-m", "leaksim", *line.split()], folder, repeats)
-        name, has_pdf = line.split()[0], "--no-report" not in line and "--out out" in line
+        name = line.split()[0] + " --no-report" * ("--no-report" in line)
+        has_pdf = "--no-report" not in line and "--out out" in line
         size = f", PDF {(folder / 'out/report.pdf').stat().st_size / 1e6:.2f} MB" if has_pdf else ""
         print(f"  {name}: {seconds:.2f} s, {megabytes:.0f} MB{size}")
     seconds, _ = measure(["-c", IMPORT_AND_READ], folder, repeats)

@@ -223,7 +223,7 @@ def compare(
     scenarios: ScenarioSource | Sequence[ScenarioSource],
     strategies: StrategySource | Sequence[StrategySource] | None = None,
     *,
-    seeds: int = 20,
+    seeds: int = 12,
     seed: int | None = None,
     false_alarms_per_year: float | None = None,
     workers: int | None = None,

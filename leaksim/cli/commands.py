@@ -216,7 +216,7 @@ def compare(
         list[str] | None,
         Option(metavar="NAME", help=f"Repeat for each: {options.STRATEGIES}.  [default: all]"),
     ] = None,
-    seeds: options.Seeds = 20,
+    seeds: options.Seeds = 12,
     seed: options.FirstSeed = None,
     false_alarms: Annotated[
         float | None,

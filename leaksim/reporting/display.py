@@ -40,7 +40,7 @@ def percent(share: float | None) -> str:
         return MISSING
     if 0.995 <= share < 1:
         return number(min(100 * share, 99.9), 1) + "%"
-    return number(100 * share, min(1, decimals_for(100 * share, 2))) + "%"
+    return number(100 * share, min(2, decimals_for(100 * share, 2))) + "%"
 
 
 def count(amount: int, noun: str) -> str:
