@@ -21,6 +21,8 @@ _AGITATED = 3.0
     _HIGHEST_HELD,
     _DEPARTURE,
     _OWED,
+    _LOW_ROWS,
+    _LOW_FLOW,
     _WAS_RUNNING,
     _WAS_STEADY,
     _HELD_SUPPLY,
@@ -32,9 +34,9 @@ _AGITATED = 3.0
     _NET_VARIANCE,
     _SMOOTH_NET,
     _HELD_NET,
-) = range(15)
+) = range(17)
 _FIRST_PRESSURE, _LAST_SHARE, _HIGH_H, _HIGH_SUM, _LOW_H, _LOW_SUM, _INFLOW, _SUPPLY = range(8)
-MEMORY = 15
+MEMORY = 17
 
 
 @compiled
@@ -64,12 +66,12 @@ def hold_steady(
         if not lag_supply or steady_supply == 0:
             steady_supply = m[_HELD_SUPPLY]
 
-        running = steady = departure = owed = 0.0
+        running = steady = departure = owed = low_rows = 0.0
         trickle = _RUNNING_SHARE * max(m[_HIGHEST_HELD], abs(supply))
         if flow > trickle:
-            if m[_OWED] > 0:
-                # The last low mean was no stop but a slower pump, which ran the whole interval.
-                running, m[_HELD] = m[_OWED], m[_HELD] * (1 - m[_OWED])
+            if m[_LOW_ROWS] > 1:
+                # Two low means alike, and no stop: a slower pump, which ran all through them.
+                running, m[_HELD], m[_OWED], m[_LOW_ROWS] = m[_OWED], m[_LOW_FLOW], 0, 0
             if abs(flow - m[_HELD]) > _STEADY_BAND * m[_HELD]:
                 departure = 1.0 if flow > m[_HELD] else -1.0
             partial = departure < 0 and not instant
@@ -78,12 +80,16 @@ def hold_steady(
                 m[_HELD], m[_HIGHEST_HELD], departure = flow, max(m[_HIGHEST_HELD], flow), 0.0
             steady = flow if partial else m[_HELD] if m[_HELD] else math.nan
             running += flow / m[_HELD] if partial else 1.0
-            owed = 1 - flow / m[_HELD] if partial and m[_WAS_RUNNING] > 0 else 0.0
+            if partial and m[_WAS_RUNNING] > 0:
+                alike = abs(flow - m[_LOW_FLOW]) < _STEADY_BAND * flow
+                low_rows = 1 + m[_LOW_ROWS] * alike
+                owed, m[_LOW_FLOW] = m[_OWED] * alike + 1 - flow / m[_HELD], flow
         elif flow < -trickle:
             steady = flow
         share = (running + m[_WAS_RUNNING]) / 2 if instant else running
         steady_inflow = (steady + m[_WAS_STEADY]) / 2 if instant else steady
-        m[_DEPARTURE], m[_WAS_RUNNING], m[_WAS_STEADY], m[_OWED] = departure, running, steady, owed
+        m[_DEPARTURE], m[_WAS_RUNNING], m[_WAS_STEADY] = departure, running, steady
+        m[_OWED], m[_LOW_ROWS] = owed, low_rows
 
         out[3, t] = 0
         if hours > 0:

@@ -5,14 +5,17 @@ import numpy as np
 from leaksim.estimators.arrays import Floats
 from leaksim.model.events import Z_95, Note
 from leaksim.model.site import Site
-from leaksim.monitoring.balance.equations import FACTOR_FLOORS
+from leaksim.monitoring.balance.equations import FACTOR_FLOORS, UNKNOWNS, Noise
 from leaksim.monitoring.balance.intervals import Intervals
 
 Bands = dict[str, Floats]
 """For each estimate by name: its values, lows and highs, with shape (3, rows)."""
 
 # Losses that follow the demand bias the supply factor, in proportion to their size.
-_FLOOR_PER_LOSS_SHARE = 0.02
+_FLOOR_PER_LOSS_SHARE = 0.012
+# Spot readings that are true (no skew) or held (half a step) give a skew that can be trusted. One
+# in between was pulled there partly by noise.
+_SKEW_FLOOR_STEPS, _SKEW_FLOOR_SHARE = 0.015, 0.35
 # Where the inflow follows the supply, only their small difference measures them against the tank.
 _FOLLOWING_SCALE_FLOOR = 0.01
 # An unknown that keeps this share of its prior spread has not been measured.
@@ -60,6 +63,19 @@ def read_bands(means: Floats, covariances: Floats, intervals: Intervals, site: S
         "loss_low_m3h": loss(intervals["share_when_low"]),
         "loss_m3h": loss(share),
     }
+
+
+def unknowns_covariance(covariances: Floats, noise: Noise, site: Site) -> Floats:
+    """The four unknowns' part of the filter's covariances, with the doubt that the skew leaves."""
+    own = covariances[:, UNKNOWNS, UNKNOWNS]
+    if all(meter.reading != "instant" for meter in site.channels.supply):
+        return own
+    between_h = min(abs(noise.skews_h[1]), abs(abs(noise.skews_h[1]) - noise.step_h / 2))
+    floor_h = np.hypot(
+        _SKEW_FLOOR_STEPS * noise.step_h, _SKEW_FLOOR_SHARE * min(between_h, noise.step_h / 7)
+    )
+    pull = covariances[:, UNKNOWNS, -1] * (floor_h / covariances[:, -1:, -1])
+    return own + pull[:, :, None] * pull[:, None, :]
 
 
 def within_physics(means: Floats, covariances: Floats) -> Floats:

@@ -48,7 +48,7 @@ class BalanceWatch:
         for start, trace in tracker.update(intervals):
             rows = slice(start - first, tracker.history.now - first)
             tracked[0][rows] = trace.means[:, UNKNOWNS]
-            tracked[1][rows] = trace.covariances[:, UNKNOWNS, UNKNOWNS]
+            tracked[1][rows] = self._widened(trace.covariances)
             scores[rows] = trace.scores
             if self._fixed:
                 fixed[0][rows], fixed[1][rows] = self._fixed.update(
@@ -69,10 +69,12 @@ class BalanceWatch:
         history = self._tracker.history
         if not history.now:
             return {}
-        tracked, fixed = (
-            (belief.mean[None, UNKNOWNS], belief.covariance[None, UNKNOWNS, UNKNOWNS])
-            for belief in (history.belief, (self._fixed or history).belief)
+        tracked = (
+            history.belief.mean[None, UNKNOWNS],
+            self._widened(history.belief.covariance[None]),
         )
+        belief = (self._fixed or history).belief
+        fixed = belief.mean[None, UNKNOWNS], belief.covariance[None, UNKNOWNS, UNKNOWNS]
         bands = self._bands(tracked, fixed, history[history.now - 1 : history.now])
         return {name: Estimate(*band[:, 0].tolist()) for name, band in bands.items()}
 
@@ -102,6 +104,9 @@ class BalanceWatch:
         if self._fixed:
             parts |= {"fixed": self._fixed, "shifts": self._shifts}
         return parts
+
+    def _widened(self, covariances: Floats) -> Floats:
+        return readout.unknowns_covariance(covariances, self._tracker.noise, self._site)
 
     def _bands(self, tracked: _Beliefs, fixed: _Beliefs, intervals: Intervals) -> readout.Bands:
         bands = readout.read_bands(*tracked, intervals, self._site)
