@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import yaml
-from charset_normalizer import from_bytes
 from pydantic import BaseModel, ValidationError
 
 from leaksim.model.errors import InputError
 from leaksim.model.schema import KeyedError
+from leaksim.model.text import decoded
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
@@ -71,7 +71,8 @@ class _Document:
             raise InputError(f"Cannot read {self.path}: {error.strerror}.") from None
         if len(raw) > MAX_BYTES:
             raise InputError(f"{self.path} is over the limit of {MAX_BYTES:,} bytes for YAML.")
-        return str(from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"]).best() or "")
+        # Text pasted from a mail or a web page has no-break spaces, which YAML does not see as spaces.
+        return (decoded(raw) or "").replace("\u00a0", " ")
 
     def _convert(self, node: yaml.Node, where: _KeyPath) -> Any:
         line = self.lines.setdefault(where, node.start_mark.line + 1)
