@@ -86,14 +86,17 @@ class Aligner:
         clocks = (one.time_s for one in samples.signals if one.time_s is not time_s)
         if len(time_s) < 2 or not all(np.array_equal(one, time_s) for one in clocks):
             return None
-        steps_s = np.diff(time_s)
-        if not steps_s.min() == steps_s.max() <= ASSUMED_STEP_S:
+        step_s = time_s[1] - time_s[0]
+        batches_s = (time_s[at : at + _BATCH + 1] for at in range(0, len(time_s), _BATCH))
+        if step_s > ASSUMED_STEP_S or any((np.diff(one) != step_s).any() for one in batches_s):
             return None
         pairs = zip(self._tracks, samples.signals, strict=True)
-        series = [track.tidy_series(signal.values, steps_s[0]) for track, signal in pairs]
+        series = [track.tidy_series(signal.values, step_s) for track, signal in pairs]
         if None in series:
             return None
-        return Readings(time_s.copy(), tuple(filter(None, series)), samples.provenance)
+        return Readings(
+            np.ascontiguousarray(time_s), tuple(filter(None, series)), samples.provenance
+        )
 
     def flush(self) -> Readings:
         """The rows held back, as if the log ended here. This aligner can still be fed."""
@@ -152,7 +155,7 @@ class Aligner:
             undecided = alone & (extra_s > self._last_row_s) & (horizon_s - extra_s < close_s)
             if undecided.any():
                 until_s = min(until_s, np.nextafter(extra_s[undecided][0], -np.inf))
-            rows_s = np.sort(np.concatenate([rows_s, extra_s[alone]]), kind="stable")
+            rows_s = np.insert(rows_s, np.searchsorted(rows_s, extra_s[alone]), extra_s[alone])
             senior_s = all_s
         start, end = np.searchsorted(rows_s, [self._last_row_s[0], until_s], side="right")
         return rows_s[start:end].copy()

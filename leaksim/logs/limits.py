@@ -4,8 +4,11 @@ from leaksim.model.errors import InputError
 
 MAX_BYTES = 2_000_000_000
 """Of one file, after decompression."""
+MAX_UNPACKING = 100
+"""How many times a large gzip file may grow. Logs grow about ten times."""
 MAX_WORKBOOK_CELLS = 50_000_000
 MAX_ROWS = 100_000_000
+MAX_CELLS = 500_000_000
 MAX_COLUMNS = 5_000
 MAX_LINE_BYTES = 1_000_000
 MAX_HEADER_LINES = 200

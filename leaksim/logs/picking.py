@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 
 import numpy as np
 
 from leaksim.estimators.arrays import Flags, Floats, Integers
-from leaksim.logs import sources
-from leaksim.logs.ledger import REASONS, Fate, Ledger
+from leaksim.logs import checks, sources
+from leaksim.logs.checks import Pick
+from leaksim.logs.ledger import Fate, Ledger
 from leaksim.logs.quality import bad_quality, quality_column
 from leaksim.logs.samples import Samples, Signal, add_provenances, first_at_each_stamp
 from leaksim.logs.sources import Source
@@ -20,7 +20,6 @@ from leaksim.logs.times.columns import NoTimeError, time_columns
 from leaksim.logs.times.date_order import AmbiguousDatesError
 from leaksim.model.channels import Channel, Role, TimeColumn
 from leaksim.model.errors import InputError
-from leaksim.model.events import iso_time
 from leaksim.model.site import Site
 
 # What loggers write for "no reading". A counter may pass through the positive ones.
@@ -31,22 +30,7 @@ _ERROR_CODES = np.ravel(
     ]
 )
 _LARGEST_READING = 1e15
-_MOST_CONFLICTS = 0.2
 _NO_SETTINGS = TimeColumn()
-
-
-@dataclass
-class _Pick:
-    """One channel's readings in one table."""
-
-    ledger: Ledger
-    source: Source
-    time_s: Floats
-    values: Floats
-    fates: np.ndarray
-
-    def row(self, at: int) -> int:
-        return at if isinstance(self.source.rows, slice) else int(self.source.rows[at])
 
 
 def pick_samples(
@@ -76,15 +60,15 @@ def pick_samples(
                 faults = clock.faults[source.rows]
                 fates = np.where(faults, faults, fates) if faults.any() else fates
                 picks.append(
-                    _Pick(ledger, source, clock.of_channel(source.rows, hints_s), values, fates)
+                    Pick(ledger, source, clock.of_channel(source.rows, hints_s), values, fates)
                 )
         if not picks and not partial:
             raise sources.missing_error(list(timed), role, channel)
         signals.append(_joined(picks, channel))
         if not partial and not np.isfinite(signals[-1].values).any():
-            raise _nothing_usable(picks[0], role, channel)
+            raise checks.nothing_usable(picks[0], role, channel)
     if not partial:
-        _check_overlap(signals, site)
+        checks.check_overlap(signals, site)
     return Samples(tuple(signals), add_provenances([ledger.provenance() for ledger in ledgers]))
 
 
@@ -181,7 +165,7 @@ def _marked_bad(ledger: Ledger, values: Column, channel: Channel) -> Flags | Non
     return marked
 
 
-def _joined(picks: list[_Pick], channel: Channel) -> Signal:
+def _joined(picks: list[Pick], channel: Channel) -> Signal:
     """One channel's readings from all tables in time order, the first at each stamp."""
     if not picks:
         return Signal(np.empty(0), np.empty(0))
@@ -202,55 +186,8 @@ def _joined(picks: list[_Pick], channel: Channel) -> Signal:
     for pick in picks:
         own_fates = fates[start : start + len(pick.fates)]
         start += len(pick.fates)
-        _check_conflicts(pick, own_fates, channel)
+        checks.check_conflicts(pick, own_fates, channel)
+        checks.check_one_sensor(pick, channel)
+        checks.check_mostly_timed(pick, channel)
         pick.ledger.enter(channel.column, pick.source.rows, own_fates)
     return signal
-
-
-def _check_conflicts(pick: _Pick, fates: np.ndarray, channel: Channel) -> None:
-    """A few corrections are normal. Many mean that several sensors are being read as one."""
-    conflicts = np.flatnonzero(fates == Fate.CONFLICT)
-    if len(conflicts) <= max(15, _MOST_CONFLICTS * len(fates)):
-        return
-    table = pick.ledger.table
-    tags = [one for one in sources.tag_columns(table, []) if len(one.encoded[0]) > 2]
-    cause = (
-        f"If {tags[0].name!r} tells sensors apart, give one of its entries as the column, such as "
-        f"{tags[0].encoded[0][0]!r}."
-        if tags and isinstance(pick.source.rows, slice)
-        else "The stamps may have lost their seconds, time of day or AM and PM, or the logs may be "
-        "of different sensors."
-    )
-    raise InputError(
-        f"{table.place(pick.row(conflicts[0]))}: {channel.column!r} has another value at the time "
-        f"of an earlier row, here and in {len(conflicts) - 1:,} more rows. {cause}"
-    )
-
-
-def _check_overlap(signals: list[Signal], site: Site) -> None:
-    """Without a common period there is no balance, and a report of no leak would mislead."""
-    needed = [
-        (channel.column, signal.time_s)
-        for (role, channel), signal in zip(site.channels.each(), signals, strict=True)
-        if role != "pressure" and len(signal.time_s) > 1
-    ]
-    if not needed:
-        return
-    early, early_s = min(needed, key=lambda one: one[1][-1])
-    late, late_s = max(needed, key=lambda one: one[1][0])
-    if early_s[-1] < late_s[0]:
-        raise InputError(
-            f"The logs have no period in common: {early!r} ends at "
-            f"{iso_time(early_s[-1], site.timezone)}, before {late!r} begins at "
-            f"{iso_time(late_s[0], site.timezone)}. Give logs of the same dates."
-        )
-
-
-def _nothing_usable(pick: _Pick, role: Role, channel: Channel) -> InputError:
-    fate = int(np.bincount(pick.fates).argmax())
-    row = pick.row(int((pick.fates == fate).argmax()))
-    advice = " If the codes are misjudged, set good_quality." if fate == Fate.BAD_QUALITY else ""
-    return InputError(
-        f"{pick.ledger.table.place(row)}: {channel.column!r}, the site's {role}, has no usable "
-        f"reading. Here it is {pick.source.values.text_at(row)[:40]!r}: {REASONS[fate]}.{advice}"
-    )

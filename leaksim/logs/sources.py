@@ -34,6 +34,7 @@ class Source(NamedTuple):
     rows: Integers | slice = slice(None)
     tag: str = ""
     """As the file spells it, where a tag or a title rather than the header names the readings."""
+    tags: Column | None = None
 
 
 def _bare(text: str) -> str:
@@ -66,7 +67,7 @@ def find_source(table: Table, role: Role, channel: Channel, times: list[Column])
             for tags in tag_columns(table, times):
                 if (rows := tags.rows_with(wanted, fold)) is not None:
                     values = value_column(table, role, channel, times, rows)
-                    return Source(values, rows, tags.text_at(rows[0]))
+                    return Source(values, rows, tags.text_at(rows[0]), tags)
     return _by_other_labels(table, name, times)
 
 

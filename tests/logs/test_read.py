@@ -61,6 +61,9 @@ def test_a_mark_that_could_be_either_needs_the_setting(write, meter_site):
         (lines("Time,Tag,Value,Unit", "Q,1,L/s"), "in L/s"),
         (lines("Time,Tag,Value", "Q [L/s],1"), "in L/s"),
         (lines("Time;P;R;Q", *["1,5;2,5;3.25"] * 9, separator=";"), "one decimal mark"),
+        (lines("Time,Q,P", "1,2") + lines("Time,P,Q", "2,1"), "log.csv:3: a second header"),
+        (lines("Time,Site,Tag,Value", *["A,Q,1", "B,Q,9"] * 9), "both 'A' and 'B' under 'Site'"),
+        (lines("Time,Q", 1, 2) + ",3\n" * 20, "log.csv:4.*no time"),
         (lines("Time,Q,Q", "1,2"), "could be column 2"),
         (lines("Time,Q", "1,5", "2,5"), "decimal comma"),
         (lines("Time,Q", "Shutdown", "Shutdown"), "log.csv:2.*no usable reading.*Shutdown"),
@@ -74,6 +77,7 @@ def test_a_mark_that_could_be_either_needs_the_setting(write, meter_site):
         (b"PK\x03\x04junk", "workbook"),
         (bytes(range(256)) * 9, "not text"),
         ("Time," * 6000 + "\n", "limit of 5,000 columns"),
+        (lines("Time" + ",Q" * 2000, ",".join("1" * 2000)) + "\n" * 300_000, "cells"),
         ("x" * 2_000_000, "bytes in a line"),
     ],
     ids=lambda value: str(value)[:30],
@@ -104,7 +108,7 @@ def test_a_missing_file_or_a_folder(tmp_path, meter_site):
 def test_a_file_that_unpacks_past_the_limit(write, meter_site, monkeypatch):
     monkeypatch.setattr("leaksim.logs.tables.files.MAX_BYTES", 10_000)
     with pytest.raises(InputError, match="over the limit of 10,000 bytes"):
-        read_logs(write(gzip.compress(b"0" * 10**6)), meter_site())
+        read_logs(write(gzip.compress(np.random.default_rng(0).bytes(20_000))), meter_site())
 
 
 def test_a_span_past_the_limit(meter_site):

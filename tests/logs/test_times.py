@@ -93,6 +93,21 @@ def test_a_zone_in_the_header_is_honoured(meter_site, header, hour):
     assert signal.time_s[0] == datetime(2026, 7, 1, hour, tzinfo=UTC).timestamp()
 
 
+@pytest.mark.parametrize(
+    ("dates", "times"),
+    [
+        (["13/01/2026", None, "14/01/2026", None], ["22:00", "23:00", "0:00", "1:00"]),
+        (["2026-01-13"] * 3 + ["2026-01-14"], [2200, 2300, 2400, 100]),
+        ([20260113] * 3 + [20260114], [22, 23, 24, 1]),
+        ([46035, 46035, 46036, 46036], [22 / 24, 23 / 24, 0, 1 / 24]),
+    ],
+)
+def test_date_and_time_in_two_columns(meter_site, dates, times):
+    frame = pd.DataFrame({"Date": dates, "Time": times, "Q": [1, 2, 3, 4]})
+    moments = pd.date_range("2026-01-13 22:00", periods=4, freq="h", tz="UTC")
+    assert_read_in_order(read_samples(frame, meter_site()).signals[0], moments)
+
+
 def test_a_logger_that_keeps_winter_time(meter_site):
     stamps = pd.date_range("2025-03-30", periods=24, freq="h")
     frame = pd.DataFrame({"Q": 1.0}, stamps)

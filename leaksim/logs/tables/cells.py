@@ -1,6 +1,7 @@
 """Whether a cell looks like a number, a stamp or a word."""
 
 import re
+from functools import lru_cache
 from typing import Literal
 
 import pyarrow as pa
@@ -13,6 +14,7 @@ Kind = Literal["empty", "number", "stamp", "time_of_day", "word"]
 _NUMBER = re.compile(r"[-+−]?(?:\d[\d.,'’ \u00a0\u202f]*|[.,]\d+)(?:[eE][-+]?\d+)?(?P<unit>.*)")
 
 
+@lru_cache(maxsize=4096)
 def kind_of(cell: str) -> Kind:
     cell = cell.strip(' \t"')
     if not cell:

@@ -13,6 +13,7 @@ from charset_normalizer import from_bytes
 from pyarrow import csv as arrow_csv
 
 from leaksim.estimators.arrays import Integers
+from leaksim.logs import limits
 from leaksim.logs.limits import MAX_COLUMNS, MAX_HEADER_LINES, MAX_LINE_BYTES, check_limit
 from leaksim.logs.samples import EXAMPLES
 from leaksim.logs.tables.cells import kind_of
@@ -90,6 +91,10 @@ def _width(header: Header, body: Rows, place: str) -> int:
 
 def parse_rows(data: bytes, start: int, layout: Layout, name: str, first_line: int) -> Table:
     """The lines from byte `start` on, every cell as text."""
+    if len(data) * layout.width > limits.MAX_CELLS:  # or else counting is a waste of time
+        count = max(data.count(b"\n"), data.count(b"\r"))
+        check_limit(name, count, limits.MAX_ROWS, "rows")
+        check_limit(name, count * layout.width, limits.MAX_CELLS, "cells")
     body, quoted = memoryview(data)[start:], data.find(b'"', start) >= 0
     cells, odd_rows = _split(body, layout, name, quoted=quoted)
     lines: Integers | int = first_line

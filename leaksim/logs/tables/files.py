@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from leaksim.logs.limits import MAX_BYTES, MAX_COLUMNS, MAX_ROWS, check_limit
+from leaksim.logs.limits import MAX_BYTES, MAX_COLUMNS, MAX_ROWS, MAX_UNPACKING, check_limit
 from leaksim.logs.tables.delimited import as_utf8, find_layout, parse_rows
 from leaksim.logs.tables.frames import frame_table
 from leaksim.logs.tables.table import Table
@@ -44,24 +44,25 @@ def _contents(path: Path) -> bytes:
     try:
         if not path.is_file() and path.exists():
             with path.open("rb") as stream:  # a pipe has no size to check beforehand
-                return _limited(stream, str(path))
+                return _limited(stream, str(path), MAX_BYTES)
         check_limit(str(path), path.stat().st_size, MAX_BYTES, "bytes")
         return path.read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
 
 
-def _limited(stream: io.BufferedIOBase, name: str) -> bytes:
+def _limited(stream: io.BufferedIOBase, name: str, most_bytes: int) -> bytes:
     contents = io.BytesIO()
     while block := stream.read(1 << 22):
         contents.write(block)
-        check_limit(name, contents.tell(), MAX_BYTES, "bytes")
+        check_limit(name, contents.tell(), most_bytes, "bytes")
     return contents.getvalue()
 
 
 def _gunzip(data: bytes, name: str) -> bytes:
     try:
-        return _limited(gzip.GzipFile(fileobj=io.BytesIO(data)), name)
+        most = min(MAX_BYTES, max(MAX_BYTES // 10, MAX_UNPACKING * len(data)))
+        return _limited(gzip.GzipFile(fileobj=io.BytesIO(data)), name, most)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{name} is a damaged gzip file: {error}.") from None
 

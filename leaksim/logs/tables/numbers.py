@@ -30,7 +30,7 @@ class Numbers(NamedTuple):
 def numbers_of(table: Table, column: Column, decimal: str | None = None) -> Numbers:
     """`decimal` is "point" or "comma" where the user has said."""
     if isinstance(column.cells, np.ndarray):
-        return _finite(column.cells)
+        return table.once(("numbers", column), lambda: _finite(column.cells.copy()))
     mark = decimal or table.once(("mark", column), lambda: _decimal_mark(table, column))
     return table.once(("numbers", column, mark), lambda: _parse_checked(table, column, mark))
 

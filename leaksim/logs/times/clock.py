@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from leaksim.estimators.arrays import Flags, Floats, Integers
 from leaksim.logs.ledger import Fate
 from leaksim.logs.limits import MAX_YEARS, check_limit
+from leaksim.logs.tables.labels import folded
 from leaksim.logs.tables.numbers import numbers_of
 from leaksim.logs.tables.table import Column, Table
 from leaksim.logs.times import columns
@@ -26,6 +28,7 @@ _ZONE_IN_NAME = re.compile(
     re.IGNORECASE,
 )
 _STRAY_DAYS, _OTHER_ERA_DAYS = 30, 3650
+_MOST_HEADERS = 2000
 
 
 @dataclass
@@ -63,6 +66,7 @@ def _read_clock(table: Table, column: Column, settings: TimeColumn, zone: str) -
     unread = ~((wall_s > _CALENDAR_S[0]) & (wall_s < _CALENDAR_S[1]))
     wall_s[unread] = np.nan
     clock = Clock(wall_s, unread * np.int8(Fate.NO_TIME), remarks=remarks)
+    _check_repeated_headers(table, column, np.flatnonzero(unread))
     _check_mostly_readable(table, column, np.flatnonzero(unread))
     stated = None if settings.timezone else _ZONE_IN_NAME.search(column.name)
     if stated:
@@ -113,6 +117,9 @@ def _counted_time(table: Table, column: Column, settings: TimeColumn) -> tuple[F
 def _written_time(
     table: Table, column: Column, cells: pa.ChunkedArray, format_: str | None, remarks: list[str]
 ) -> tuple[Floats, Flags]:
+    beside = columns.time_of_day_column(table, column) if cells.null_count else None
+    if beside and beside.kind == "time_of_day":
+        cells = pc.fill_null_forward(cells)  # the date is often written only once a day
     stamps = parse_stamps(cells)
     wall_s = _with_time_of_day(table, column, stamps.seconds)
     if len(stamps.open_rows):
@@ -144,8 +151,26 @@ def _with_time_of_day(table: Table, column: Column, wall_s: Floats) -> Floats:
     numbers = numbers_of(table, beside).values
     if np.nanmax(numbers) <= 1:
         return wall_s + np.round(numbers * DAY_S)
-    whole_hours = np.nanmax(numbers) <= 24 and not (numbers % 1 > 0).any()
-    return wall_s + numbers * HOUR_S if whole_hours else wall_s
+    if (numbers % 1 > 0).any() or np.nanmax(numbers) > 2400:
+        return wall_s
+    hours, minutes = (numbers, 0) if np.nanmax(numbers) <= 24 else np.divmod(numbers, 100)
+    return wall_s + hours * HOUR_S + minutes * 60 if not np.any(minutes >= 60) else wall_s
+
+
+def _check_repeated_headers(table: Table, column: Column, unread: Integers) -> None:
+    """Exports pasted one below another are fine, as long as their columns are in one order."""
+    places = {folded(one.name): at for at, one in enumerate(table.columns)}
+    if len(places) < len(table.columns) or not column.is_text:
+        return
+    for row in unread[:_MOST_HEADERS]:
+        if folded(column.text_at(row)) not in places:
+            continue
+        names = [one.text_at(row).strip() for one in table.columns]
+        if any(name and places.get(folded(name)) != at for at, name in enumerate(names)):
+            raise InputError(
+                f"{table.place(row)}: a second header has other columns ({', '.join(names[:8])}) "
+                "than the first. Split the file here and give both parts."
+            )
 
 
 def _check_mostly_readable(table: Table, column: Column, unread: Integers) -> None:

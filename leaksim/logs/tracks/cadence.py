@@ -46,7 +46,7 @@ class Cadence(Remembering):
         changes = np.concatenate([[0], np.cumsum(intervals_s[1:] != intervals_s[:-1])])
         uneven = np.flatnonzero(changes[WINDOW - 1 :] != changes[: len(time_s)])
         if len(uneven):
-            windows = sliding_window_view(intervals_s, WINDOW)[uneven]
+            windows = sliding_window_view(intervals_s.astype(np.float32), WINDOW)[uneven]
             step_s[uneven], regular[uneven], far_s[uneven] = _judge(windows)
 
         near_s = ON_TIME_STEPS * step_s
@@ -66,7 +66,7 @@ class Cadence(Remembering):
         return running(np.add, self.oddities, odd) >= 5 + (seen + np.arange(len(odd))) / 25
 
 
-def _judge(windows_s: Floats) -> tuple[Floats, Flags, Floats]:
+def _judge(windows_s: np.ndarray) -> tuple[np.ndarray, Flags, np.ndarray]:
     """Step, regularity and gap limit from rows of recent intervals, NaN-padded on the left."""
     latest_s, before_s = windows_s[:, -1].copy(), windows_s[:, -2].copy()
     windows_s.sort(axis=1)

@@ -149,7 +149,9 @@ class Track(Remembering):
         return self.series(values, volume_m3)
 
     def _in_inside_units(self, logged: Floats) -> Floats:
-        return self.scale * logged + self.offset if self.offset else self.scale * logged
+        if self.scale == 1 and not self.offset:
+            return np.require(logged, float, ["C_CONTIGUOUS", "WRITEABLE"])
+        return self.scale * logged + self.offset
 
     def series(self, values: Floats, volume_m3: Floats) -> Series:
         instant = self.channel.reading == "instant"
