@@ -9,20 +9,19 @@ from itertools import islice
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from charset_normalizer import from_bytes
 from pyarrow import csv as arrow_csv
 
 from leaksim.estimators.arrays import Integers
 from leaksim.logs import limits
-from leaksim.logs.limits import MAX_COLUMNS, MAX_HEADER_LINES, MAX_LINE_BYTES, check_limit
+from leaksim.logs.limits import MAX_HEADER_LINES, MAX_LINE_BYTES, check_limit
 from leaksim.logs.samples import EXAMPLES
 from leaksim.logs.tables.cells import kind_of
 from leaksim.logs.tables.header import Header, Rows, find_header
 from leaksim.logs.tables.table import Column, Table
 from leaksim.model.errors import InputError
 from leaksim.model.readings import Rejection
+from leaksim.model.text import decoded
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SEPARATORS = ",;\t|"
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _SAMPLE_LINES = 50
@@ -41,12 +40,10 @@ class Layout:
 def as_utf8(data: bytes, name: str) -> bytes:
     if data.isascii():
         return data
-    # The library's own ranking can put cp1252 before valid UTF-8.
-    readable = from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0)
-    text = min(readable, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
+    text = decoded(data)
     if text is None:
         raise InputError(f"{name} is not text, a workbook or Parquet. Save it as CSV in UTF-8.")
-    return str(text).removeprefix("\ufeff").encode()
+    return text.encode()
 
 
 def find_layout(data: bytes, name: str) -> Layout:
@@ -64,7 +61,7 @@ def find_layout(data: bytes, name: str) -> Layout:
             ends.append(reader.line_num)
     except csv.Error as error:
         raise InputError(f"{name} is not a table of text: {error}.") from None
-    check_limit(name, max(map(len, rows), default=0), MAX_COLUMNS, "columns")
+    check_limit(name, max(map(len, rows), default=0), limits.MAX_COLUMNS, "columns")
     header = find_header(rows)
     header_lines = ends[header.row_count]
     width = _width(header, rows[header.row_count :], f"{name}:{header_lines + 1}")

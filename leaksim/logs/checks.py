@@ -1,0 +1,122 @@
+"""Signs that a channel's readings, though each can be read, are not what the site file says."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from leaksim.estimators.arrays import Floats
+from leaksim.logs import sources
+from leaksim.logs.ledger import REASONS, Fate, Ledger
+from leaksim.logs.samples import Signal
+from leaksim.logs.sources import Source
+from leaksim.logs.tables.labels import folded, squashed
+from leaksim.model.channels import Channel, Role
+from leaksim.model.errors import InputError
+from leaksim.model.events import iso_time
+from leaksim.model.site import Site
+
+_MOST_CONFLICTS = 0.2
+_NAMES_SENSORS = re.compile(
+    r"site|dma|zone|district|station|device|sensor|meter|location|measurement|field|tag|entity"
+)
+
+
+@dataclass
+class Pick:
+    """One channel's readings in one table."""
+
+    ledger: Ledger
+    source: Source
+    time_s: Floats
+    values: Floats
+    fates: np.ndarray
+
+    def row(self, at: int) -> int:
+        return at if isinstance(self.source.rows, slice) else int(self.source.rows[at])
+
+
+def check_one_sensor(pick: Pick, channel: Channel) -> None:
+    """Two sites on clocks of their own repeat no stamp, but a column such as Site shows them."""
+    table = pick.ledger.table
+    for column in sources.tag_columns(table, []):
+        if column is pick.source.tags or not _NAMES_SENSORS.search(folded(column.name)):
+            continue
+        texts, codes = column.encoded
+        used = pick.fates == Fate.USED
+        codes, time_s = codes[pick.source.rows][used], pick.time_s[used]
+        counts = np.bincount(codes, minlength=len(texts))[:-1]
+        if np.count_nonzero(counts > 5) < 2:
+            continue
+        first, second = np.argsort(-counts, kind="stable")[:2]
+        first_s, second_s = time_s[codes == first], time_s[codes == second]
+        at_once = first_s.min() < np.median(second_s) < first_s.max()
+        if at_once and squashed(texts[first]) != squashed(texts[second]):
+            advice = (
+                "Export them apart."
+                if pick.source.tags
+                else f"Give one of them as the column, and {channel.column!r} as value_column."
+            )
+            raise InputError(
+                f"{table.name}: {channel.column!r} has readings of both {texts[first]!r} and "
+                f"{texts[second]!r} under {column.name!r}. {advice}"
+            )
+
+
+def check_mostly_timed(pick: Pick, channel: Channel) -> None:
+    untimed = np.flatnonzero(pick.fates == Fate.NO_TIME)
+    untimed = untimed[np.isfinite(pick.values[untimed])]
+    if len(untimed) > max(10, np.count_nonzero(pick.fates == Fate.USED) / 4):
+        raise InputError(
+            f"{pick.ledger.table.place(pick.row(untimed[0]))}: {channel.column!r} has a reading "
+            f"but no time, here and in {len(untimed) - 1:,} more rows. Stamp every row."
+        )
+
+
+def check_conflicts(pick: Pick, fates: np.ndarray, channel: Channel) -> None:
+    """A few corrections are normal. Many mean that several sensors are being read as one."""
+    conflicts = np.flatnonzero(fates == Fate.CONFLICT)
+    if len(conflicts) <= max(15, _MOST_CONFLICTS * len(fates)):
+        return
+    table = pick.ledger.table
+    tags = [one for one in sources.tag_columns(table, []) if len(one.encoded[0]) > 2]
+    cause = (
+        f"If {tags[0].name!r} tells sensors apart, give one of its entries as the column, such as "
+        f"{tags[0].encoded[0][0]!r}."
+        if tags and isinstance(pick.source.rows, slice)
+        else "The stamps may have lost their seconds, time of day or AM and PM, or the logs may be "
+        "of different sensors."
+    )
+    raise InputError(
+        f"{table.place(pick.row(conflicts[0]))}: {channel.column!r} has another value at the time "
+        f"of an earlier row, here and in {len(conflicts) - 1:,} more rows. {cause}"
+    )
+
+
+def check_overlap(signals: list[Signal], site: Site) -> None:
+    """Without a common period there is no balance, and a report of no leak would mislead."""
+    needed = [
+        (channel.column, signal.time_s)
+        for (role, channel), signal in zip(site.channels.each(), signals, strict=True)
+        if role != "pressure" and len(signal.time_s) > 1
+    ]
+    if not needed:
+        return
+    early, early_s = min(needed, key=lambda one: one[1][-1])
+    late, late_s = max(needed, key=lambda one: one[1][0])
+    if early_s[-1] < late_s[0]:
+        raise InputError(
+            f"The logs have no period in common: {early!r} ends at "
+            f"{iso_time(early_s[-1], site.timezone)}, before {late!r} begins at "
+            f"{iso_time(late_s[0], site.timezone)}. Give logs of the same dates."
+        )
+
+
+def nothing_usable(pick: Pick, role: Role, channel: Channel) -> InputError:
+    fate = int(np.bincount(pick.fates).argmax())
+    row = pick.row(int((pick.fates == fate).argmax()))
+    advice = " If the codes are misjudged, set good_quality." if fate == Fate.BAD_QUALITY else ""
+    return InputError(
+        f"{pick.ledger.table.place(row)}: {channel.column!r}, the site's {role}, has no usable "
+        f"reading. Here it is {pick.source.values.text_at(row)[:40]!r}: {REASONS[fate]}.{advice}"
+    )
