@@ -71,7 +71,7 @@ class _Document:
             raise InputError(f"Cannot read {self.path}: {error.strerror}.") from None
         if len(raw) > MAX_BYTES:
             raise InputError(f"{self.path} is over the limit of {MAX_BYTES:,} bytes for YAML.")
-        # Text pasted from a mail or a web page has no-break spaces, which YAML does not see as spaces.
+        # Pasted text has no-break spaces, which YAML does not see as spaces.
         return (decoded(raw) or "").replace("\u00a0", " ")
 
     def _convert(self, node: yaml.Node, where: _KeyPath) -> Any:

@@ -22,6 +22,7 @@ _SILENT_ROWS = 6
 _NEARLY_ZERO = 0.02
 # Waves and the lag of sensors last up to this long, so nothing shorter is an event.
 SHORTEST_FAULT_S = 300.0
+SHORTEST_SILENCE_S = 1800.0
 
 (
     _LAST,
@@ -71,7 +72,7 @@ def check_sensor(
             # A slower channel is missing on most rows as a matter of course.
             if m[_MISSING] >= max(
                 _SILENT_ROWS, 3 * m[_MISSING_ROWS] / (m[_MISSING_RUNS] + 10)
-            ) and (time_s[t] - m[_LAST_S] >= SHORTEST_FAULT_S):
+            ) and (time_s[t] - m[_LAST_S] >= SHORTEST_SILENCE_S):
                 verdicts[VERDICT, t], verdicts[SINCE_S, t] = SILENT, m[_LAST_S]
             continue
         if m[_MISSING] > 0:

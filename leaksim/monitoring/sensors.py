@@ -17,7 +17,6 @@ from leaksim.monitoring.watch import State
 
 # A flow that changes by this share between two readings has been switched.
 SWITCH_SHARE = 0.3
-_SHORTEST_GAP_S = 1800.0
 _LEAP_CHANGES = 5.0
 
 
@@ -140,7 +139,7 @@ class SensorScreen:
         unmetered = np.all(
             [np.isnan(one.volume_m3) for one in readings.series if one.role in METER_ROLES], axis=0
         )
-        skipped = unmetered & (np.diff(stamps_s) >= _SHORTEST_GAP_S)
+        skipped = unmetered & (np.diff(stamps_s) >= checks.SHORTEST_SILENCE_S)
         skipped &= np.isfinite([one.values for one in readings.series]).any(axis=0)
         skipped &= findings[0, checks.VERDICT] == checks.SOUND
         findings[0, checks.VERDICT, skipped] = checks.GAP
