@@ -1,7 +1,5 @@
 """Results as strict JSON and as CSV."""
 
-import csv
-import io
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +12,7 @@ from pydantic_core import to_json
 
 from leaksim.model.events import iso_time
 
+_CHUNK_ROWS = 50_000  # stamps as text take far more memory than the table itself
 _EPOCH = pd.Timestamp(0, tz="UTC").as_unit("s")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -38,23 +37,26 @@ def iso_times(time_s: ArrayLike, timezone: str) -> NDArray[np.str_]:
 
 def write_csv(table: pd.DataFrame, path: Path, timezone: str) -> None:
     """Write a table whose `time` or `time_s` column, if it has one, becomes ISO `time`."""
-    if "time" in table and isinstance(table["time"].dtype, pd.DatetimeTZDtype):
-        table = table.assign(time_s=(table["time"] - _EPOCH).dt.total_seconds())
-        del table["time"]
-    columns = {_inert(name): table[name] for name in table.columns if name != "time_s"}
-    is_numeric = all(map(pd.api.types.is_numeric_dtype, columns.values()))
-    if "time_s" in table:
-        columns = {"time": pd.Series(iso_times(table["time_s"], timezone), table.index)} | columns
-    if not is_numeric:
-        pd.DataFrame(columns).astype(object).map(_inert).to_csv(path, index=False)
+    others = table.drop(columns=["time", "time_s"], errors="ignore")
+    if not all(map(pd.api.types.is_numeric_dtype, others.dtypes)):
+        _for_users(table, timezone).astype(object).map(_inert).to_csv(path, index=False)
         return
-    # Arrow writes numbers ten times as fast as pandas, but would quote every header.
-    header = io.StringIO()
-    csv.writer(header, lineterminator="\n").writerow(columns)
-    with path.open("wb") as file:
-        file.write(header.getvalue().encode())
-        options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
-        pyarrow.csv.write_csv(pa.table(columns), file, options)
+    # Arrow writes numbers several times as fast as pandas, but would quote every header.
+    _for_users(table[:0], timezone).to_csv(path, index=False, lineterminator="\n")
+    options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
+    with path.open("ab") as file:
+        for first in range(0, len(table), _CHUNK_ROWS):
+            chunk = _for_users(table[first : first + _CHUNK_ROWS], timezone)
+            pyarrow.csv.write_csv(pa.Table.from_pandas(chunk, preserve_index=False), file, options)
+
+
+def _for_users(table: pd.DataFrame, timezone: str) -> pd.DataFrame:
+    shown = table.drop(columns=["time", "time_s"], errors="ignore").rename(columns=_inert)
+    if "time_s" in table:
+        shown.insert(0, "time", iso_times(table["time_s"], timezone))
+    elif "time" in table:
+        shown.insert(0, "time", iso_times((table["time"] - _EPOCH).dt.total_seconds(), timezone))
+    return shown
 
 
 def _inert(cell: Any) -> Any:

@@ -44,3 +44,11 @@ def test_text_is_never_a_formula_but_negative_numbers_stay_numbers(tmp_path):
     write_csv(pd.DataFrame({"=name": ["=1+1", "Süd"], "x": [-1.5, 2]}), tmp_path / "t.csv", "UTC")
     rows = list(csv.reader((tmp_path / "t.csv").read_text(encoding="utf-8").splitlines()))
     assert rows == [["'=name", "x"], ["'=1+1", "-1.5"], ["Süd", "2.0"]]
+
+
+@pytest.mark.parametrize("rows", [0, 120_001])
+def test_every_row_is_written_once_under_one_header(tmp_path, rows):
+    table = pd.DataFrame({"time_s": 60.0 * np.arange(rows), "row": np.arange(rows)})
+    write_csv(table, tmp_path / "t.csv", "UTC")
+    back = pd.read_csv(tmp_path / "t.csv")
+    assert (list(back), list(back["row"])) == (["time", "row"], list(range(rows)))
