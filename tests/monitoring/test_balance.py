@@ -122,6 +122,17 @@ def test_a_faulty_sensor_is_no_leak(role, kind, fault):
     assert (event.kind, event.channel, event.fault) == ("sensor", role, fault)
 
 
+@pytest.mark.parametrize("role", ["supply", "level"])
+def test_a_sensor_that_starts_months_late_is_learned_at_once(role):
+    late = {"kind": "dropout", "start": "0 d", "duration": "80 d"}
+    leak = LEAK | {"start": "84 d"}
+    simulation = simulated(duration="88 d", sensors=with_faults(role, late), leaks=[leak])
+    monitor = watched(simulation)
+    assert_matches_truth(monitor.events()[1:], simulation.true_events[1:])
+    loss = monitor.estimates()["loss_low_m3h"]
+    assert loss.low < simulation.truth["loss_low_m3h"].iloc[-1] < loss.high
+
+
 def test_a_spill_is_an_overflow_and_no_leak():
     pump = {"flow": "160 m3/h", "on_below": "4.9 m", "off_above": "6 m", "hours": "22:00-13:00"}
     simulation = simulated(pump=pump, duration="5 d", tank=ZONE["tank"] | {"initial_level": "2 m"})

@@ -53,9 +53,12 @@ class History:
         before = self[row - 1 : row][0]
         return Moment(*(float(before[name]) for name in ("time_s", "total_h", "total_high_h")))
 
-    def set_prior(self, prior: Floats, step_h: float) -> None:
-        """Takes effect at the next `replay` from row 0."""
-        self._checkpoints[0] = first_belief(prior, step_h), self._checkpoints[0][1]
+    def set_prior(self, checkpoint: int, prior: Floats, step_h: float) -> None:
+        """Takes effect at the next `replay` from that checkpoint."""
+        self._checkpoints[checkpoint] = (
+            first_belief(prior, step_h),
+            self._checkpoints[checkpoint][1],
+        )
 
     def checkpoint_before(self, row: int) -> int:
         return max(row // CHECKPOINT_ROWS * CHECKPOINT_ROWS, self.oldest)

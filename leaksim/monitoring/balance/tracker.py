@@ -15,6 +15,7 @@ from leaksim.model.site import Site
 from leaksim.model.strategy import Spreads
 from leaksim.model.units import DAY_S, HOUR_S
 from leaksim.monitoring.balance import sensitivity
+from leaksim.monitoring.balance.changes import HIGH_TO_LOW
 from leaksim.monitoring.balance.equations import (
     FACTOR_FLOORS,
     INFLOW,
@@ -59,7 +60,7 @@ class Tracker:
         self._ledger = Ledger()
         self._agenda = _Agenda()
         self._limits = np.ones((3, self.history.bank.lanes.shape[1]))
-        self.history.set_prior(prior_covariance(site, prior, 1.0), self.noise.step_h)
+        self.history.set_prior(0, prior_covariance(site, prior, 1.0), self.noise.step_h)
         self.history.replay(0, self.noise, [])
 
     def update(self, intervals: Intervals) -> Iterator[tuple[int, Trace]]:
@@ -108,7 +109,7 @@ class Tracker:
         by_level = self._limits.reshape(3, sensitivity.LEVELS, -1)[:, :, 0]
         limit, _, blur = (np.interp(age, sensitivity.AGES_ROWS, part) for part in by_level)
         now = history.moment(history.now)
-        mean_flow = leak[4] + (leak[3] - leak[4]) * now.high_h / now.total_h
+        mean_flow = 1 + (HIGH_TO_LOW - 1) * now.high_h / now.total_h
         if information <= 0:
             return None
         return float(mean_flow * (math.sqrt(limit) + _SURE_Z) * math.sqrt(1 / information + blur))
@@ -177,7 +178,13 @@ class Tracker:
         learns = now >= agenda.learn_row
         if learns:
             self._learn(_LEARNING_ROWS)
-            agenda.learn_row = now + min(max(now // 2, 1), 2 * _LEARNING_ROWS)
+            # Half as much again as has been learned from, but soon while a sensor is yet to start.
+            known = (
+                now
+                if self.noise.rows > _LEARNING_ROWS // 2
+                else max(self.noise.rows, min(now, 512))
+            )
+            agenda.learn_row = now + min(max(known // 2, 1), 2 * _LEARNING_ROWS)
         if alarmed or due or learns or now % CHECKPOINT_ROWS == 0:
             self._limits = sensitivity.limits(
                 self.noise, history.bank.history, self._alarms_per_year, self._stuck_m3()
@@ -218,11 +225,11 @@ class Tracker:
         history = self.history
         start = history.checkpoint_before(history.now - span_rows)
         guess = first_guess(history[start : history.now])
-        # Early on, each look doubles what is known, and the whole past is worth filtering again.
-        young = start == 0
+        # Early on, the whole past is worth filtering again with each better noise and prior.
+        young = start == 0 or self.noise.rows < _FEWEST_ROWS_TO_ALARM
         if young:
             prior = prior_covariance(self._site, self._prior, guess.flow_m3h)
-            history.set_prior(prior, guess.step_h)
+            history.set_prior(start, prior, guess.step_h)
         noise = guess
         if self.noise.rows >= _FEWEST_ROWS_TO_ALARM:
             noise = replace(guess, variances=self.noise.variances)
@@ -234,5 +241,5 @@ class Tracker:
         if noise.rows >= min(self.noise.rows, 4 * _FEWEST_ROWS_TO_ALARM):
             self.noise = noise
         if young:
-            history.replay(0, self.noise, self._ledger.changes)
+            history.replay(start, self.noise, self._ledger.changes)
         self.noise = replace(self.noise, skews_h=tuple(history.belief.mean[SKEWS].tolist()))
