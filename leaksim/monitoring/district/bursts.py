@@ -19,7 +19,7 @@ _MEMORY_BINS = 1000
 # The level must keep up with any slow leak, which is the long horizon's business.
 _LEAST_VARIANCES = np.array([0.02, 1e-3, 0.0, 1e-4, 1e-3, 0.01])
 # For a calm zone and a restless one: the least divisor of z, and the least sd of a step's size.
-_SPREADS, _FLOOR_SHARES = (1.22, 1.4), (0.003, 0.01)
+_SPREADS, _FLOOR_SHARES = (1.27, 1.4), (0.003, 0.01)
 # Two hourly bins are often one draw, and the long horizon sees them too.
 _HOURLY_SPREADS = (1.5, 2.1)
 # Tails over minutes differ widely between zones. Where a tenth of the days reach a z above this,
@@ -35,7 +35,7 @@ class Bursts:
         self._steps: list[Change] = []
         self._days, self._peaks_z = np.empty(0), np.empty(0)
 
-    def begin(self, hourly: Habits) -> None:
+    def begin(self, hourly: Habits, caution: float) -> None:
         horizon = self.horizon
         horizon.begin(hourly.profile_m3h)
         for _ in range(learning.FIRST_ROUNDS):
@@ -44,26 +44,26 @@ class Bursts:
         replay = horizon.replay([], tested=True)
         self._record(horizon.bins.end_s, replay.trace.scores)
         horizon.adopt(replay._replace(bank=None))
-        self._calibrate()
+        self._calibrate(caution)
 
-    def review(self, hourly: Habits) -> None:
+    def review(self, hourly: Habits, caution: float) -> None:
         """Relearn the noise, and take the long horizon's profile."""
         horizon = self.horizon
         horizon.trim()
         self._steps = [step for _, step in horizon.placed(self._steps)]
         self._learn_noise()
         horizon.habits = horizon.habits._replace(profile_m3h=hourly.profile_m3h, scale=hourly.scale)
-        self._calibrate()
+        self._calibrate(caution)
 
-    def scan(self, bins: Bins) -> tuple[Floats, list[tuple[Change, float]]]:
-        """Each bin's score, and each step found with the score that raised it."""
+    def scan(self, bins: Bins) -> tuple[Floats, list[Change]]:
+        """Each bin's score, and the steps found."""
         scores, steps, done = np.empty(bins.size), [], 0
         while done < bins.size:
             taken = self.horizon.advance(bins.part(done), [], self._threshold).scores
             scores[done : done + len(taken)] = taken
             done += len(taken)
             if taken[-1] > self._threshold and (step := self._absorb_step()):
-                steps.append((step, float(taken[-1])))
+                steps.append(step)
         self._record(bins.end_s, scores)
         return scores, steps
 
@@ -105,11 +105,11 @@ class Bursts:
         firsts = np.flatnonzero(np.diff(days, prepend=-math.inf))[-_RECORD_DAYS:]
         self._days, self._peaks_z = days[firsts], np.maximum.reduceat(z, firsts)
 
-    def _calibrate(self) -> None:
+    def _calibrate(self, caution: float) -> None:
         seen = float(np.quantile(self._peaks_z, 0.9)) / _USUAL_PEAK_Z
         coarse = np.median(self.horizon.bins.span_s[-SETTINGS.onsets :]) > HOUR_S / 2
         least = self.horizon.habits.between(*(_HOURLY_SPREADS if coarse else _SPREADS))
-        self._set_limits(max(seen, least))
+        self._set_limits(max(seen, least) * caution)
 
     def _set_limits(self, spread: float) -> None:
         habits = self.horizon.habits

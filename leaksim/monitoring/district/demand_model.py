@@ -2,7 +2,8 @@
 
     outflow = level + scale · profile + swing · (profile − its minimum) + shape · (eddy + noise)
 
-A leak raises `level` at all hours, at once or through its `growth`. Seasons move `scale`. The
+A leak raises `level` at all hours, at once or through its `growth`. Seasons move `scale`,
+mostly along its `trend`. The
 weather's `swing` lasts about a day and an `eddy` in demand a few hours; `shape` is the size of the
 noise at that hour. Every variance is a learned multiple of the recent roughness of the flow, so
 the model follows a change of season or of logging step within days.
@@ -17,9 +18,9 @@ from leaksim.estimators.state_space import Belief, Rows
 from leaksim.model.units import DAY_S, HOUR_S
 from leaksim.monitoring.district.week import WEEK_H
 
-LEVEL, GROWTH, SCALE, SWING, EDDY = range(5)
-STATES = 5
-LINKS = np.array([(LEVEL, GROWTH), (GROWTH, GROWTH), (SWING, SWING), (EDDY, EDDY)])
+LEVEL, GROWTH, SCALE, SWING, EDDY, TREND = range(6)
+STATES = 6
+LINKS = np.array([(LEVEL, GROWTH), (GROWTH, GROWTH), (SWING, SWING), (EDDY, EDDY), (SCALE, TREND)])
 RESTART_GROWTH = 1
 """The link whose weight of −1 clears the growth."""
 
@@ -28,8 +29,11 @@ _HOLIDAY_VARIANCE = 3.0
 # Half a year unseen leaves the scale this uncertain.
 _SEASON_SD, _SEASON_S = 0.3, 180 * DAY_S
 _START_SD = 0.03
+# The scale's trend changes by about 0.1% a day over a month.
+_TREND_SD_PER_H, _TREND_H = 0.001 / 24, 30 * 24
+_WILD_SHARE = 0.01
 _SMOOTHEST_SHARE = 1e-3
-_RECENT_BINS = 96
+_CALM_BINS, _RESTLESS_BINS = 300.0, 96.0
 _FIRST_VARIANCES = np.array([0.4, 1e-3, 0.0, 1e-3, 0.1, 0.4])
 
 _Setting = TypeVar("_Setting", float, Floats)
@@ -76,10 +80,11 @@ class Habits(NamedTuple):
     profile_m3h: Floats
     shape: Floats
     variances: Floats
-    """Of the observation, then of each state: an hour's worth for the two that never revert."""
+    """Of the observation, then of each state but the trend: an hour's worth for the two that never revert."""
     scale: float
     roughest_m3h: float
     """Roughness counts up to this, so that a few wild readings do not blind the watch."""
+    outlier_share: float = 0.0
 
     @classmethod
     def unknown(cls) -> Self:
@@ -89,19 +94,23 @@ class Habits(NamedTuple):
     def mean_m3h(self) -> float:
         return max(float(np.abs(self.profile_m3h).sum()) / WEEK_H, 1e-6)
 
-    def between(self, calm: _Setting, restless: _Setting | float) -> _Setting:
-        """A setting for this zone, by how far its departures from the profile persist.
-
-        White noise averages out as a Gaussian. What persists is weather and habit: heavy-tailed.
-        """
+    @property
+    def unrest(self) -> float:
+        """0 where departures from the profile are white noise, up to 1 where they persist."""
         lasting = self.variances[1 + SWING] + self.variances[1 + EDDY]
-        return cast(_Setting, calm + float(min(lasting / self.variances[0], 1)) * (restless - calm))
+        return float(min(lasting / self.variances[0], 1)) ** 2
+
+    def between(self, calm: _Setting, restless: _Setting | float) -> _Setting:
+        """A setting for this zone. Only white noise with light tails can be taken as Gaussian."""
+        tails = min(max(self.outlier_share / _WILD_SHARE - 0.3, 0.0), 1.0)
+        return cast(_Setting, calm + max(self.unrest, tails) * (restless - calm))
 
 
 def vague_belief(habits: Habits, level_share: float = _START_SD) -> Belief:
     """The state at the start of a history."""
     mean, sd = np.zeros((2, STATES))
     mean[SCALE], sd[SCALE], sd[LEVEL] = habits.scale, _START_SD, level_share * habits.mean_m3h
+    sd[TREND] = _TREND_SD_PER_H
     return Belief.of(mean, np.diag(sd**2))
 
 
@@ -111,7 +120,8 @@ def noise_unit_m3h(bins: Bins, habits: Habits) -> Floats:
     # Eddies move less within a shorter bin, so each counts as the hour's that it implies.
     white, eddy = habits.variances[[0, 1 + EDDY]]
     hourly, own = (white - eddy * np.expm1(-s / (_EDDY_H * HOUR_S)) for s in (HOUR_S, bins.span_s))
-    unit_m3h = _recent_mean(roughness_m3h * np.sqrt(hourly / own), _RECENT_BINS)
+    count = round(habits.between(_CALM_BINS, _RESTLESS_BINS))
+    unit_m3h = _recent_mean(roughness_m3h * np.sqrt(hourly / own), count)
     return np.maximum(unit_m3h, _SMOOTHEST_SHARE * habits.mean_m3h)
 
 
@@ -126,7 +136,7 @@ def model_rows(bins: Bins, first: int, habits: Habits) -> Rows:
     design[:, LEVEL], design[:, SCALE], design[:, EDDY] = 1.0, bins.profile_m3h, shape
     design[:, SWING] = bins.profile_m3h - habits.profile_m3h.min()
     weights = np.zeros((bins.size, len(LINKS)))
-    weights[:, 0] = np.minimum(step_h, 24.0)
+    weights[:, 0] = weights[:, 4] = np.minimum(step_h, 24.0)
     weights[:, 2], weights[:, 3] = np.expm1(-step_h / _SWING_H), np.expm1(-step_h / _EDDY_H)
 
     variances, relative = habits.variances[1:], unit / habits.mean_m3h**2
@@ -137,6 +147,7 @@ def model_rows(bins: Bins, first: int, habits: Habits) -> Rows:
     process[:, SCALE] = variances[SCALE] * relative * step_h + _SEASON_SD**2 * unseen
     process[:, SWING] = variances[SWING] * relative * (1 - (1 + weights[:, 2]) ** 2)
     process[:, EDDY] = variances[EDDY] * unit * (1 - (1 + weights[:, 3]) ** 2)
+    process[:, TREND] = _TREND_SD_PER_H**2 * weights[:, 0] / _TREND_H
     noise = habits.variances[0] * unit * shape**2 + (bins.doubt_m3 * HOUR_S / bins.span_s) ** 2
     drive = np.zeros(bins.size)
     return Rows(bins.flow_m3h, design, noise, LINKS, weights, weights, drive, process)

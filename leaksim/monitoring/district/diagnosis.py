@@ -21,8 +21,11 @@ def likeliest_change(horizon: Horizon, ledger: Ledger, replay: Replay) -> tuple[
     evidence = horizon.evidence(ledger.changes())
     step_z2, step = horizon.best_change(evidence, LEVEL, after_s)
     ramp_z2, ramp = horizon.best_change(evidence, GROWTH, max(after_s, rate.onset_s if rate else 0))
-    slowing = ramp.size < 0 and ledger.growing_leak() and ramp_z2 > step_z2 - _CLEAR_LEAD
-    if slowing or (ramp_z2 > step_z2 and _may_be_growth(ramp, horizon)):
+    # Growth that stops is to be expected, so it needs no lead. A steeper fall is a repair.
+    slowing = rate and ledger.growing_leak() and -2 * rate.size < ramp.size < 0
+    if (slowing and ramp_z2 > step_z2 - _CLEAR_LEAD) or (
+        ramp_z2 > step_z2 and _may_be_growth(ramp, horizon)
+    ):
         return ramp, 0.0
     scale_z2, scale = horizon.best_change(evidence, SCALE, step.onset_s - DAY_S)
     if scale_z2 > step_z2 + _CLEAR_LEAD:

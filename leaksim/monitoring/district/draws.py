@@ -17,9 +17,11 @@ _START_Z, _STOP_Z = 3.5, 1.2
 # Bins beyond this look more like a draw than a leak's first hours, and age the run more slowly.
 _TYPICAL_Z, _SLOWEST = 4.5, 0.4
 _LONGEST_H = 16
-# Draws are a habit from two a week. The patience is then a long run and a margin.
+# Draws are a habit from two a week, and matter if the largest reach this share of the mean flow.
+_LARGE_SHARE = 0.4
+# The patience is then a long run and a margin.
 _FEWEST_AN_HOUR = 2 / 168
-_LONG_RANK, _MARGIN_H = 0.9, 3.0
+_LONG_RANK, _MARGIN_H = 0.9, 2.5
 
 
 class Draws(NamedTuple):
@@ -46,7 +48,7 @@ class Draws(NamedTuple):
         return (ages_h > 0) & (ages_h <= self.patience_h)
 
 
-def learn_draws(excess: Floats, excess_m3h: Floats) -> Draws:
+def learn_draws(excess: Floats, excess_m3h: Floats, mean_m3h: float) -> Draws:
     """`excess` is `excess_m3h` in units of the noise at its hour."""
     core = excess[-4 * 168 :]
     for _ in range(3):
@@ -60,7 +62,10 @@ def learn_draws(excess: Floats, excess_m3h: Floats) -> Draws:
         return Draws(middle, sd)
     draws = Draws(middle, sd, float(np.quantile(lengths_h, _LONG_RANK)) + _MARGIN_H)
     drawn_m3h = excess_m3h[draws.withheld(ages_h, hindsight=True)]
-    return draws._replace(largest_m3h=float(np.quantile(np.abs(drawn_m3h), 0.97)))
+    largest_m3h = float(np.quantile(np.abs(drawn_m3h), 0.97))
+    if largest_m3h < _LARGE_SHARE * mean_m3h:
+        return Draws(middle, sd)
+    return draws._replace(largest_m3h=largest_m3h)
 
 
 def above_floor(departure_m3h: Floats, count: int) -> Floats:

@@ -14,12 +14,12 @@ from leaksim.monitoring.district.ledger import Leak
 _NEVER = 1e6
 # Divisors of z for onsets up to 3, 9 and 21 hours, 2, 4, 8 and 16 days, and 1, 2 and 4 months old.
 # A calm zone's suit Gaussian noise; a restless zone's were set on real districts.
-_CALM_STEP = np.array([1.3, 1.0, 0.95, 0.95, 1.0, 1.1, 1.2, 1.3, 1.3, 1.3])
+_CALM_STEP = np.array([1.27, 0.97, 0.9, 0.95, 1.0, 1.1, 1.2, 1.3, 1.3, 1.3])
 _RESTLESS_STEP = np.array([1.3, 1.14, 1.1, 1.1, 1.12, 1.3, 1.5, 1.6, 1.6, 1.6])
-_CALM_RAMP = np.array([_NEVER] * 4 + [1.15] * 6)
+_CALM_RAMP = np.array([_NEVER] * 4 + [1.1, 1.05, 1.0, 0.9, 0.85, 0.85])
 _RESTLESS_RAMP = np.array([_NEVER] * 4 + [1.5] * 6)
 # Demand itself shifts by these shares of the mean flow, so no change is known more finely.
-_CALM_FLOOR, _RESTLESS_FLOOR = np.array([0.002] * 3 + [0.005] * 7), 0.01
+_CALM_FLOOR, _RESTLESS_FLOOR = np.array([0.001] * 3 + [0.005] * 7), 0.01
 # No hour counts for more than this many standard deviations.
 _CALM_CLIP_Z, _RESTLESS_CLIP_Z = 5.0, 3.0
 _FLEETING_A_YEAR, _PER_FLEETING = 4, 0.2
@@ -40,7 +40,7 @@ def caution(habits: Habits, hours: Bins, leaks: Iterable[Leak]) -> float:
     Many alarms that came to nothing show a zone too wild for its budget. In a restless zone they
     also come in clusters, so any alarm asks more of the next for a week or so.
     """
-    now_s, youth = float(hours.end_s[-1]), _AT_A_FORTNIGHT * (14 * 24 / hours.size) ** 2
+    now_s, youth = float(hours.end_s[-1]), _AT_A_FORTNIGHT * (14 * 24 / hours.size) ** 4
     recent = [leak for leak in leaks if now_s - leak.raised_s < YEAR_S]
     wildness = _PER_FLEETING * max(sum(leak.fleeting for leak in recent) - _FLEETING_A_YEAR, 0)
     cluster = sum(math.exp((leak.raised_s - now_s) / _CLUSTER_S) for leak in recent)
@@ -50,7 +50,8 @@ def caution(habits: Habits, hours: Bins, leaks: Iterable[Leak]) -> float:
 def limits(habits: Habits, caution: float, *, falls: bool, slowing: bool) -> Floats:
     """`Horizon.limits`. Falls of the level, and of its growth, are tested only if asked for."""
     step = habits.between(_CALM_STEP, _RESTLESS_STEP)
-    ramp = habits.between(_CALM_RAMP, _RESTLESS_RAMP)
+    # Outliers are brief, so only unrest weighs on the weeks that a ramp takes.
+    ramp = _CALM_RAMP + habits.unrest * (_RESTLESS_RAMP - _CALM_RAMP)
     floor_m3h = habits.between(_CALM_FLOOR, _RESTLESS_FLOOR) * habits.mean_m3h
     # Growth must stop some day, so its end needs less proof than its start.
     fall = (step * (1.0 if falls else _NEVER), ramp * (0.8 if slowing else _NEVER))

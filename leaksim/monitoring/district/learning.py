@@ -25,9 +25,7 @@ FIRST_ROUNDS = 6
 """Steps of `learn_noise` that the first review takes. Later ones take one."""
 _PROFILE_MEMORY_H = 21 * 24
 _HOLIDAY_WEIGHT = 0.3
-_SHAPE_CLIP_Z = 3.0
-# The plain fixed-point step crawls where a variance is near zero.
-_STRIDE = 1.5
+_SHAPE_CLIP_Z, _OUTLIER_Z = 3.0, 3.3
 # The most that the level and the scale may wander in a day, as a share of the mean flow.
 _DAILY_WANDER = 0.007
 # Nor may the level wander by more than this share, an hour, of what comes and goes.
@@ -61,20 +59,28 @@ def learn_profile(habits: Habits, hours: Bins, replay: Replay) -> Habits:
 
 
 def learn_noise(
-    habits: Habits, bins: Bins, replay: Replay, hindsight: Hindsight, memory_bins: int
+    habits: Habits,
+    bins: Bins,
+    replay: Replay,
+    hindsight: Hindsight,
+    memory_bins: int,
+    stride: float = 1.0,
 ) -> Habits:
     """One step towards the likeliest variances, and towards the noise's daily shape."""
     rows, slots = replay.rows, bins.slots
+    drawn = np.isnan(rows.observed)
     weights = np.exp(np.arange(-bins.size, 0) / memory_bins)
     # At a step, the variance is the step's and not the habit's.
     shares = np.column_stack([rows.noise, rows.process]) * (weights * (rows.drive == 0))[:, None]
     found = np.einsum("ij,ij->j", shares, hindsight.noise_found)
     expected = np.einsum("ij,ij->j", shares, hindsight.noise_expected)
-    variances = habits.variances * np.clip((found / (expected + 1e-100)) ** _STRIDE, 0.3, 3.0)
+    variances = habits.variances * np.clip((found / (expected + 1e-100))[:-1] ** stride, 0.3, 3.0)
 
     errors = np.fmin(replay.trace.innovations**2, _SHAPE_CLIP_Z**2) * habits.shape[slots] ** 2
-    shape = fit_noise_shape(slots, errors, weights * (np.isfinite(rows.observed) & ~bins.upset))
-    return habits._replace(shape=shape, variances=np.minimum(variances, 100.0))
+    shape = fit_noise_shape(slots, errors, weights * ~(drawn | bins.upset))
+    outlier_share = float(np.mean(drawn | (np.abs(replay.trace.innovations) > _OUTLIER_Z)))
+    variances = np.minimum(variances, 100.0)
+    return habits._replace(shape=shape, variances=variances, outlier_share=outlier_share)
 
 
 def with_steady_reference(habits: Habits, hours: Bins) -> Habits:
@@ -82,7 +88,7 @@ def with_steady_reference(habits: Habits, hours: Bins) -> Habits:
     variances = habits.variances.copy()
     of_state, unit_m3h = variances[1:], noise_unit_m3h(hours, habits)[-1]
     most = (_DAILY_WANDER * habits.mean_m3h / unit_m3h) ** 2 / 24
-    unrest = of_state[SWING] + of_state[EDDY]
+    unrest = (of_state[SWING] + of_state[EDDY]) * habits.unrest
     of_state[LEVEL] = min(of_state[LEVEL], _WANDER_PER_UNREST * unrest, most)
     of_state[SCALE] = min(of_state[SCALE], most)
     return habits._replace(variances=variances)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import asdict, dataclass, field
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import Self
 
 import numpy as np
@@ -15,10 +15,11 @@ from leaksim.monitoring.district.demand_model import GROWTH, LEVEL, Bins
 from leaksim.monitoring.watch import State
 
 _SAME_STEP_S = 12 * HOUR_S
-_SAME_GROWTH_S = 21 * DAY_S
+_SAME_GROWTH_S = 28 * DAY_S
 _REBOUND_S = 3 * DAY_S
 _UNDECIDED_S = 4 * DAY_S
 _CONFIRMED_Z, _REAL_Z = 4.0, 2.0
+_SPURT_H = 72
 _GONE_SHARE = 0.3
 _FITTING_SHARE, _NIGHTS_TO_DISPROVE = 0.7, 4
 _MOST_CANDIDATES = 12
@@ -88,6 +89,11 @@ class Ledger:
     def open_leaks(self) -> list[Leak]:
         return [leak for leak in self.leaks if leak.ended_s is None]
 
+    def brief_excursions(self) -> int:
+        """How many steps were undone within a day."""
+        steps = sorted((c.onset_s, c.prior_mean) for c in self.changes() if c.state == LEVEL)
+        return sum(b[0] - a[0] < DAY_S and a[1] * b[1] < 0 for a, b in pairwise(steps))
+
     def current_growth(self) -> Change | None:
         """The rate of growth in force. One with no prior spread is fixed at zero."""
         rates = (change for change in self.changes() if change.state == GROWTH)
@@ -109,10 +115,20 @@ class Ledger:
     def add_step(self, step: Change, *, doubtful: bool = False) -> None:
         if step.state != LEVEL or step.size < 0:
             self.others.append(step)
-        elif doubtful or self._unclaimed_fall_m3h(step.onset_s - _REBOUND_S, step.onset_s):
+        elif doubtful or self._dip_m3h(step, step.onset_s):
             self.doubtful.append(step)
         else:
             self._raise(step, step.seen_s)
+
+    def add_spurt(self, step: Change, small_m3h: float) -> bool:
+        """Give a step to the growing leak if it is small, or only a few days of its growth."""
+        leak, rate = self.growing_leak(), self.current_growth()
+        if leak is None or rate is None or step.onset_s < leak.onset_s:
+            return False
+        if abs(step.size) >= max(small_m3h, rate.size * _SPURT_H):
+            return False
+        leak.changes.append(step)
+        return True
 
     def add_growth(self, rate: Change) -> None:
         """A new rate, from a change in the rate whose `size` is the difference."""
@@ -134,8 +150,8 @@ class Ledger:
     def confirm(self, now_s: float, proof_s: float) -> None:
         """Raise the doubtful rises that have lasted `proof_s`, and more than undo any dip."""
         for rise in list(self.doubtful):
-            dip_m3h = self._unclaimed_fall_m3h(rise.onset_s - _REBOUND_S, now_s)
-            proven = rise.size - dip_m3h > max(_CONFIRMED_Z * rise.sd, dip_m3h / 2)
+            dip_m3h = self._dip_m3h(rise, now_s)
+            proven = rise.size - dip_m3h > max(_CONFIRMED_Z * rise.sd, dip_m3h / 3)
             if proven and now_s - rise.onset_s >= proof_s:
                 self._raise(rise, now_s)
             elif now_s - rise.seen_s > _UNDECIDED_S:
@@ -147,7 +163,7 @@ class Ledger:
     def judge(self, now_s: float, hours: Bins, wander_m3h: Floats) -> None:
         """End and withdraw leaks by the changes' latest sizes and the level's wander."""
         for fall in self._falls():
-            if now_s - fall.seen_s <= _UNDECIDED_S:
+            if fall.size < 0 and now_s - fall.seen_s <= _UNDECIDED_S:
                 self._match_repair(fall)
         for leak in self.open_leaks():
             flow_m3h, variance = leak.flow_m3h(now_s)
@@ -172,7 +188,7 @@ class Ledger:
                 claimed_m3h = sum(leak.flow_m3h(step.onset_s)[0] for leak in repaired)
                 path_m3h += (step.size + claimed_m3h) * step.effect(time_s)
         for leak in self.open_leaks():
-            first = int(time_s.searchsorted(leak.onset_s, side="right"))
+            first = int(time_s.searchsorted(leak.raised_s))
             if time_s[-1] - leak.raised_s < _REBOUND_S:
                 continue
             flow_m3h = leak.flow_m3h(time_s[first:])[0]
@@ -193,17 +209,21 @@ class Ledger:
         self.leaks = [leak for leak in self.leaks if leak not in final]
 
     def _falls(self) -> list[Change]:
-        return [change for change in self.others if change.state == LEVEL and change.size < 0]
+        return [change for change in self.others if change.state == LEVEL and change.prior_mean < 0]
 
     def _leak_near(self, onset_s: float) -> Leak | None:
         near = (leak for leak in self.open_leaks() if abs(leak.onset_s - onset_s) <= _SAME_STEP_S)
         return next(near, None)
 
-    def _unclaimed_fall_m3h(self, start_s: float, end_s: float) -> float:
-        """How far the level fell in this time, other than by a repair."""
+    def _dip_m3h(self, rise: Change, until_s: float) -> float:
+        """How far the level fell just before the rise, or has since. A repair soon stops counting."""
         repairs_s = {leak.ended_s for leak in self.leaks}
-        falls = (fall for fall in self._falls() if fall.onset_s not in repairs_s)
-        return -sum(fall.size for fall in falls if start_s <= fall.onset_s < end_s)
+        return -sum(
+            min(fall.size, fall.prior_mean)
+            for fall in self._falls()
+            if fall.onset_s < until_s
+            and rise.onset_s - fall.onset_s <= (DAY_S if fall.onset_s in repairs_s else _REBOUND_S)
+        )
 
     def _match_repair(self, fall: Change) -> None:
         """End the leak, or the two, whose flow is nearest to the fall."""
@@ -211,7 +231,7 @@ class Ledger:
             if leak.ended_s == fall.onset_s:
                 leak.ended_s = None
         if any(
-            rise.onset_s < fall.onset_s and 0.5 < rise.size / -fall.size < 2
+            rise.onset_s < fall.onset_s + DAY_S and 0.5 < rise.size / -fall.size < 2
             for rise in self.doubtful
         ):
             return

@@ -27,6 +27,8 @@ SETTINGS = Settings(
     keeps_states=True,
 )
 _MEMORY_BINS = 24 * 24
+# A calm zone should be known for one soon, and plain steps crawl where a variance is near zero.
+_STRIDE = 1.5
 _LEAST_VARIANCES = np.array([0.02, 1e-6, 0.0, 1e-5, 1e-3, 0.01])
 _FOLLOW_UPS_H = (3, 12, 48)
 _DOUBTFUL_FOLLOW_UPS_H = (1, 3, 6, 9, 12, 18, 24, 48)
@@ -34,6 +36,9 @@ _DOUBTFUL_FOLLOW_UPS_H = (1, 3, 6, 9, 12, 18, 24, 48)
 _METERED_PROOF_S = 8 * HOUR_S
 _METER_STEP_SD, _METER_SWAP_SD = 0.05, 0.1
 _BEYOND_DRAWS = 1.5
+_EXCURSION_BINS = 6
+# Growth is never quite straight: a step of less than this share of the mean flow is part of it.
+_SPURT_SHARE = 0.025
 
 
 class Levels:
@@ -64,15 +69,13 @@ class Levels:
         horizon.trim(replay)
         self.ledger.forget_before(horizon.start_s)
 
-    def take_burst(self, step: Change, score: float) -> None:
+    def take_burst(self, step: Change) -> None:
         """Enter a step that the short horizon found, unless it is known or may be a draw."""
         known = any(
             change.state == SCALE or (change.state == LEVEL and change.size / step.size > 0.5)
             for change in self.ledger.changes()
             if step.onset_s - DAY_S < change.onset_s <= step.seen_s
         )
-        if step.size > 0 and score <= self._threshold * self._caution() ** 2:
-            return
         if not known and abs(step.size) > _BEYOND_DRAWS * self.horizon.draws.largest_m3h:
             self._add(step, step.seen_s, 0.0)
             self._settle(step.seen_s)
@@ -112,22 +115,27 @@ class Levels:
 
     def _learn_noise(self, replay: Replay, hindsight: Hindsight) -> None:
         horizon, bins = self.horizon, self.horizon.bins
-        habits = learning.learn_noise(horizon.habits, bins, replay, hindsight, _MEMORY_BINS)
+        habits = learning.learn_noise(
+            horizon.habits, bins, replay, hindsight, _MEMORY_BINS, _STRIDE
+        )
         habits = learning.with_roughness_capped(habits, bins, 0.7, 2.5)
         habits = habits._replace(variances=np.maximum(habits.variances, _LEAST_VARIANCES))
+        # Brief excursions are outliers too, though the replay has explained them.
+        brief_share = _EXCURSION_BINS * self.ledger.brief_excursions() / bins.size
+        habits = habits._replace(outlier_share=habits.outlier_share + brief_share)
         horizon.habits = learning.with_steady_reference(habits, bins)
-        horizon.draws = learn_draws(horizon.excess(), bins.excess_m3h)
+        horizon.draws = learn_draws(horizon.excess(), bins.excess_m3h, habits.mean_m3h)
         horizon.clip_z = hourly_limits.clip_z(horizon.habits)
         self._set_limits()
 
-    def _caution(self) -> float:
+    def caution(self) -> float:
         leaks = self.ledger.past[-50:] + self.ledger.leaks
         return hourly_limits.caution(self.horizon.habits, self.horizon.bins, leaks)
 
     def _set_limits(self) -> None:
         self.horizon.limits = hourly_limits.limits(
             self.horizon.habits,
-            self._caution(),
+            self.caution(),
             falls=math.isfinite(self._threshold),
             slowing=self.ledger.growing_leak() is not None,
         )
@@ -170,6 +178,8 @@ class Levels:
         self.follow_ups_s = [now_s + wait_h * HOUR_S for wait_h in waits_h]
         if change.state == GROWTH:
             self.ledger.add_growth(change)
+            return
+        if self.ledger.add_spurt(change, _SPURT_SHARE * self.horizon.habits.mean_m3h):
             return
         if scale_sd:
             change.sd = math.hypot(change.sd, scale_sd * self.horizon.bins.flow_m3h[-1])

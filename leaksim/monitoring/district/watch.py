@@ -128,7 +128,9 @@ class DistrictWatch:
             wait_s = min(max(hourly.bins.size * HOUR_S / 2, WEEK_S), _LONGEST_METERED_WAIT_S)
         else:
             wait_s = WEEK_S
-            (self._bursts.begin if first else self._bursts.review)(hourly.habits)
+            (self._bursts.begin if first else self._bursts.review)(
+                hourly.habits, self._levels.caution()
+            )
         self._review_s = hourly.now_s + wait_s
 
     def _watch(self, hours: Bins, shorts: Bins, hourly: Floats, short_scores: Floats) -> None:
@@ -140,10 +142,10 @@ class DistrictWatch:
             return
         short_scores[:], steps = short.scan(shorts)
         done = 0
-        for step, score in steps:
+        for step in steps:
             stop = int(hours.end_s.searchsorted(step.seen_s, side="right"))
             self._watch_hours(hours.part(done, stop), hourly[:, done:stop])
-            levels.take_burst(step, score)
+            levels.take_burst(step)
             done = stop
         self._watch_hours(hours.part(done), hourly[:, done:])
 
