@@ -51,7 +51,7 @@ def monitor_live(
     if state is not None and not logs and not follow:
         return saved_result(state, site, strategy)
     chosen, live = load_strategy(strategy), site.live or LiveSettings()
-    followed = [Path(log) for log in logs if follow and _is_followed(log)]
+    followed = [Path(str(log)) for log in logs if follow and _is_followed(log)]
     sources = _sources(followed, live) if follow else []
     exports = [log for log in logs if not (follow and _is_followed(log))]
     destinations = destinations_of(live.alerts)

@@ -126,9 +126,15 @@ def _cluster_pool(address: str) -> Iterator[_Pool]:
             "`dask scheduler` prints, such as tcp://HOST:8786."
         ) from None
 
+    def count_threads() -> int:
+        try:
+            return sum(client.nthreads().values())
+        except OSError as error:  # told apart here from a job's own OSError
+            raise CommClosedError from error
+
     def count_workers() -> int:
         deadline = time.monotonic() + CLUSTER_PATIENCE_S
-        while not (threads := sum(client.nthreads().values())):
+        while not (threads := count_threads()):
             if time.monotonic() > deadline:
                 raise InputError(
                     f"The cluster at {address} has no workers. Start some: dask worker {address}"
@@ -143,5 +149,9 @@ def _cluster_pool(address: str) -> Iterator[_Pool]:
             raise InputError(
                 f"One job killed several workers at {address}. Give each worker more memory."
             ) from None
-        except (CancelledError, CommClosedError):
+        except Exception as error:
+            if client.status == "running" and not isinstance(
+                error, CancelledError | CommClosedError
+            ):
+                raise
             raise InputError(f"Lost the Dask scheduler at {address}. Start it again.") from None

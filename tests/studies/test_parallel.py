@@ -9,7 +9,9 @@ import pandas as pd
 import pytest
 
 from leaksim.model.errors import InputError
+from leaksim.model.scenario import load_scenario
 from leaksim.simulation.simulate import simulate_scenario
+from leaksim.simulation.variants import revised
 from leaksim.studies import parallel
 from leaksim.studies.compare import compare_strategies
 from leaksim.studies.fleet import run_fleet
@@ -77,27 +79,27 @@ def test_a_jobs_error_and_a_dead_worker_reach_the_caller():
 
 
 def test_a_cluster_gives_identical_studies_and_survives_a_lost_worker(cluster, tmp_path):
-    workers = cluster.add_workers(2)
-    zones = []
-    simulation = simulate_scenario("new-leak")
-    for number in range(3):
-        simulation.sensors[: 8000 - 900 * number].to_csv(tmp_path / f"{number}.csv", index=False)
-        zones.append(
-            {"name": str(number), "site": simulation.site, "log": tmp_path / f"{number}.csv"}
+    scenario = revised(load_scenario("new-leak"), step="1 h")
+    simulation, zones = simulate_scenario(scenario), []
+    for number in range(10):
+        simulation.sensors[: 670 - 20 * number].to_csv(
+            log := tmp_path / f"{number}.csv", index=False
         )
+        zones.append({"name": str(number), "site": simulation.site, "log": log})
+    # These come first so that the workers find the kernels compiled.
+    comparison = compare_strategies([scenario], ["homogeneous"], seeds=2, workers=1)
+    fleet = run_fleet({"zones": zones}, workers=1)
+    workers = cluster.add_workers(2)
 
-    there = run_fleet({"zones": zones}, scheduler=cluster.address)
-    assert there.to_dict() == run_fleet({"zones": zones}, workers=1).to_dict()
-
-    def lose_a_worker(done, _total):
-        if done == 1:
-            workers[0].kill()
-
-    study = (["new-leak"], ["homogeneous"])
-    there = compare_strategies(*study, seeds=3, scheduler=cluster.address, progress=lose_a_worker)
-    assert workers[0].wait(10) == -9
-    for name, table in compare_strategies(*study, seeds=3, workers=1).tables().items():
+    there = compare_strategies([scenario], ["homogeneous"], seeds=2, scheduler=cluster.address)
+    for name, table in comparison.tables().items():
         pd.testing.assert_frame_equal(there.tables()[name], table, check_exact=True)
+
+    there = run_fleet(
+        {"zones": zones}, scheduler=cluster.address, progress=lambda *_: workers[0].kill()
+    )
+    assert workers[0].wait(10) == -9
+    assert there.to_dict() == fleet.to_dict()
 
 
 def test_a_cluster_that_is_lost_ends_with_a_message(cluster, monkeypatch):
