@@ -88,7 +88,7 @@ def main():
 
 def race(path, options, site, name, slowdown):
     megabytes = path.stat().st_size / 1e6
-    repeats = 1 if megabytes > 20 else 5
+    repeats = 2 if megabytes > 20 else 5
     ours_s = best_seconds(lambda: read_logs(path, site), repeats)
     peer_s = best_seconds(lambda: pd.read_csv(path, parse_dates=["Time"], **options), repeats)
     print_race(f"{name}, {megabytes:.3g} MB", ours_s, "pandas.read_csv", peer_s, 1 / slowdown)

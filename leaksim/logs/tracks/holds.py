@@ -14,6 +14,8 @@ from leaksim.model.units import DAY_S
 
 LONGEST_GUESSED_HOLD_S = DAY_S
 _SAME = 1e-6
+_SURE_REPEATS = 50
+"""After this many, if they are 1% of its samples, a channel is periodic for good."""
 
 
 class HoldEvidence(Remembering):
@@ -25,13 +27,15 @@ class HoldEvidence(Remembering):
         self.last_value = np.full(1, np.nan)
         self.last_changes = np.full(2, np.nan)
         self.samples, self.repeats, self.ties = np.zeros(1), np.zeros(1), np.zeros(1)
-        self.stills, self.moves, self.non_switches = np.zeros(1), np.zeros(1), np.zeros(1)
+        self.stills, self.moves = np.zeros(1), np.zeros(1)
+        self.only_switched, self.surely_periodic = np.ones(1, bool), np.zeros(1, bool)
 
     def update(self, time_s: Floats, values: Floats, pace: Pace) -> tuple[Floats, Flags]:
         """How long each value may be held [s], and whether a silence after it is no surprise."""
-        if self.channel.logged:
+        logged = self.channel.logged
+        if logged or self.surely_periodic[0]:
             limit_s = self.channel.max_gap_s or np.inf
-            hold_s = np.full(len(values), limit_s if self.channel.logged == "on-change" else 0.0)
+            hold_s = np.full(len(values), limit_s if logged == "on-change" else 0.0)
             return hold_s, hold_s > 0
 
         interval_s = np.diff(continued(self.last_stamp_s, time_s))
@@ -50,17 +54,23 @@ class HoldEvidence(Remembering):
             holds = self._stood_still(changes, silent, repeats)
             if not is_counter:
                 holds &= self._rounded(changes, repeats, seen)
-            return np.where(holds, longest_s, 0.0), ~pace.regular
+            hold_s, expected = np.where(holds, longest_s, 0.0), ~pace.regular
+        else:
+            rounded = self._rounded(changes, repeats, seen)
+            may_stop = (repeats == 0) & (self.role in ("inflow", "export"))
+            switched = ((values == 0) != (before == 0)) | np.isnan(interval_s)
+            on_off = may_stop & running(np.logical_and, self.only_switched, switched)
+            # A deadband leaves the stamps scattered; a historian's restart may repeat a value.
+            sparse = on_off | (pace.scattered & (200 * repeats <= seen))
+            hold_s = (rounded | ((repeats == 0) & ~pace.regular)) * pace.far_s
+            hold_s[sparse | ((values == 0) & (may_stop | rounded))] = longest_s
+            expected = sparse | ~pace.regular
 
-        rounded = self._rounded(changes, repeats, seen)
-        may_stop = (repeats == 0) & (self.role in ("inflow", "export"))
-        switched = ((values == 0) != (before == 0)) | np.isnan(interval_s)
-        on_off = may_stop & (running(np.add, self.non_switches, ~switched) == 0)
-        hold_s = (rounded | ((repeats == 0) & ~pace.regular)) * pace.far_s
-        # A deadband leaves the stamps scattered; a restart of the historian may repeat a value.
-        sparse = on_off | (pace.scattered & (200 * repeats <= seen))
-        hold_s[sparse | ((values == 0) & (may_stop | rounded))] = longest_s
-        return hold_s, sparse | ~pace.regular
+        if repeats[-1] >= _SURE_REPEATS:
+            sure = (repeats >= _SURE_REPEATS) & (100 * repeats >= seen)
+            self.surely_periodic[:] = sure.any()
+            hold_s[np.logical_or.accumulate(sure)] = 0.0
+        return hold_s, expected
 
     def _rounded(self, changes: Floats, repeats: Floats, seen: Floats) -> Flags:
         """Equal changes in a row show values so coarse that a periodic log would have repeats."""

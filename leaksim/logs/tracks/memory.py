@@ -33,8 +33,10 @@ def continued(tail: Floats, new: Floats) -> Floats:
     return joined
 
 
-def running(combine: np.ufunc, so_far: Floats, new: np.ndarray) -> Floats:
+def running(combine: np.ufunc, so_far: np.ndarray, new: np.ndarray) -> np.ndarray:
     """The running sum or maximum at each of `new`, starting from and updating `so_far`."""
+    if combine is np.add and new.dtype == bool and not new.any():
+        return np.full(len(new), so_far[0])
     totals = combine.accumulate(np.concatenate([so_far, new]))
     so_far[:] = totals[-1]
     return totals[1:]
