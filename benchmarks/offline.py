@@ -47,16 +47,34 @@ def drop_singly(values, rng):
     values[rng.random(len(values)) < CORRUPTED_SHARE] = rng.choice([0, np.nan])
 
 
-def in_spells(values, rng):
-    """Spells of 1 to 8 hours in which a sensor is frozen, reads zero or is silent."""
-    rows_an_hour, left = len(values) * HOUR_S / LOG_S, CORRUPTED_SHARE * len(values)
+def spells(values, rng, shortest_rows, longest_rows):
+    """Slices that between them hold a tenth of the readings."""
+    left = CORRUPTED_SHARE * len(values)
     while left > 0:
-        length = int(rng.uniform(1, 8) * rows_an_hour)
+        length = int(rng.uniform(shortest_rows, longest_rows))
         start = rng.integers(1, len(values) - length)
-        values[start : start + length] = rng.choice(
-            [values[start - 1], values[start - 1], 0, np.nan]
-        )
+        yield slice(start, start + length)
         left -= length
+
+
+def stall(values, rng):
+    """Spells of 1 to 8 hours in which a sensor is frozen, reads zero or is silent."""
+    rows_an_hour = len(values) * HOUR_S / LOG_S
+    for rows in spells(values, rng, rows_an_hour, 8 * rows_an_hour):
+        values[rows] = rng.choice([values[rows.start - 1], values[rows.start - 1], 0, np.nan])
+
+
+def garble(values, rng):
+    """Spells of 2 to 30 hours with noise of 40% of the mean reading."""
+    rows_an_hour = len(values) * HOUR_S / LOG_S
+    for rows in spells(values, rng, 2 * rows_an_hour, 30 * rows_an_hour):
+        values[rows] += rng.normal(0, 0.4 * values.mean(), rows.stop - rows.start)
+
+
+def misscale(values, rng):
+    """Runs of up to six readings, all too high or too low by the same factor."""
+    for rows in spells(values, rng, 1, 7):
+        values[rows] *= rng.uniform(0, 2)
 
 
 CORRUPTIONS = {
@@ -64,7 +82,9 @@ CORRUPTIONS = {
     "upward spikes": lambda values, rng: spike(values, rng, signs=(1,)),
     "random values": replace_at_random,
     "single dropouts": drop_singly,
-    "spells": in_spells,
+    "stalls": stall,
+    "noisy spells": garble,
+    "misscaled runs": misscale,
 }
 
 
@@ -157,7 +177,7 @@ def accuracy(first_seed, sites):
         print(f"  {name}: {score}")
     held = (f"{name} {np.mean(hits):.0%}" for name, hits in scores["all"].held.items())
     print("  95% intervals that hold the truth:", ", ".join(held))
-    long_leaks = study(long_leak_site, range(first_seed, first_seed + sites // 5))["all"]
+    long_leaks = study(long_leak_site, range(first_seed, first_seed + sites // 6))["all"]
     print(f"A leak over 80% of the log: {long_leaks}")
 
 
@@ -223,7 +243,7 @@ def main(arguments=()):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=["accuracy", "epanet", "speed"])
     parser.add_argument("--first-seed", type=int, default=1000)
-    parser.add_argument("--sites", type=int, default=150)
+    parser.add_argument("--sites", type=int, default=210)
     options = parser.parse_args(arguments)
     parts = {
         "accuracy": lambda: accuracy(options.first_seed, options.sites),

@@ -50,11 +50,13 @@ def analyze_readings(
             f"The log has {len(readings)} rows, and the analysis needs at least {FEWEST_ROWS}. "
             "Give it a longer log."
         )
-    setup = setup_notes(readings, site)
     if site.channels.supply:
-        result = _analyze_balance(readings, site, method)
+        screened = screen_readings(readings, site)
+        result = _analyze_balance(readings, screened, site, method)
+        # A sensor that was frozen for days upsets the raw balance too.
+        setup = setup_notes(readings, site) and setup_notes(screened.readings, site)
     else:
-        result = _analyze_district(readings, site)
+        result, setup = _analyze_district(readings, site), setup_notes(readings, site)
     result = _concluded(result, setup)
     return _beside(result, online) if online else result
 
@@ -99,8 +101,9 @@ def _with_findings(result: Result, **parts: Any) -> Result:
     )
 
 
-def _analyze_balance(readings: Readings, site: Site, method: str | None) -> Result:
-    screened = screen_readings(readings, site)
+def _analyze_balance(
+    readings: Readings, screened: Screened, site: Site, method: str | None
+) -> Result:
     found = segment(draw_up_ledger(screened, site), screened, site)
     wanted = METHODS if method is None else (method,)
     fits = {"lasso": found.fit, "ols": found.fit.regression.fit()}
@@ -126,7 +129,7 @@ def _analyze_balance(readings: Readings, site: Site, method: str | None) -> Resu
     events = [
         *change_events(fit, site),
         *_downstream(screened, site),
-        *overflow_events(fit, screened),
+        *overflow_events(fit, screened, site),
         *level_jumps(fit, screened),
         *sensor_events(readings, screened),
     ]
@@ -160,7 +163,7 @@ def _segmentation_notes(fit: Fit, events: list[Event]) -> list[Note]:
         texts.append(
             "A leak dated at the start of the log may be older, so its volume is a lower bound."
         )
-    if any(fit.effect_m3h(change) < 0 and makes_water(fit, change) for change in fit.changes):
+    if any(makes_water(fit, change) for change in fit.changes):
         texts.append(
             "For part of the log far more water leaves than enters, which no repair explains. "
             "Look for an inlet that is not metered, or a faulty meter."

@@ -14,6 +14,7 @@ from leaksim.estimators.arrays import Floats
 from leaksim.model.events import Event
 from leaksim.model.site import Site
 from leaksim.model.units import DAY_S, HOUR_S
+from leaksim.monitoring.balance.equations import FACTOR_FLOORS
 
 # Smaller changes are fitted but not reported: real meters and pipes wander this much.
 _LEAST_LEAK_SHARE, _LEAST_FACTOR_CHANGE = 0.004, 0.006
@@ -174,6 +175,8 @@ def _meter_event(
         ended_s=float(stamps_s[undoing.start - 1]) if undoing else None,
         channel="inflow" if meter == INFLOW else "supply",
         column=" + ".join(channel.column for channel in channels),
-        factor=linear_estimate(fit, fit.unknowns_map(stamps_s[[reached]])[0, meter], 1.0),
+        factor=linear_estimate(
+            fit, fit.unknowns_map(stamps_s[[reached]])[0, meter], 1.0, FACTOR_FLOORS[meter]
+        ),
         growing=any(part.is_ramp for part in parts),
     )

@@ -4,12 +4,12 @@ from itertools import product
 
 import numpy as np
 
+from leaksim.analysis.impulses import LONGEST_RUN
 from leaksim.analysis.ledger import HIGH
 from leaksim.analysis.regression import Change, Fit
 from leaksim.estimators.arrays import Floats
 from leaksim.model.units import DAY_S, HOUR_S
 
-_FEWEST_ROWS = 7
 _END_SHARE = 0.05
 _MARGIN = 1.5
 _BEYOND_DOUBT = 150.0
@@ -18,7 +18,7 @@ _MOST_GAIN_SHARE = 0.1
 
 
 def pulses(fit: Fit) -> list[list[Change]]:
-    """Runs of two or three changes that undo each other within a day."""
+    """Runs of two or three changes that undo each other within a day, or that make water."""
     stamps_s, changes = fit.regression.design.ledger.time_s, fit.changes
     found, first = [], 0
     while first < len(changes):
@@ -27,7 +27,7 @@ def pulses(fit: Fit) -> list[list[Change]]:
             brief = stamps_s[run[-1].end - 1] - stamps_s[run[0].start - 1] < DAY_S
             undone = abs(effects_m3h.sum()) < 0.3 * np.abs(effects_m3h).max()
             alike = all(one.target == run[0].target and not one.planned for one in run)
-            if brief and undone and alike:
+            if undone and alike and (brief or makes_water(fit, run[0])):
                 found.append(run)
                 first += len(run) - 1
                 break
@@ -93,7 +93,7 @@ def _is_clear(fit: Fit, change: Change, hours: float) -> bool:
 
 def _is_burst(fit: Fit, pulse: list[Change]) -> bool:
     stop, hours = pulse[-1].end, fit.regression.design.ledger.hours
-    if stop - pulse[0].start < _FEWEST_ROWS or any(one.target != "loss" for one in pulse):
+    if stop - pulse[0].start <= LONGEST_RUN or any(one.target != "loss" for one in pulse):
         return False
     volume_m3 = sum(fit.size(one) * hours[(one.start + one.end) // 2 : stop].sum() for one in pulse)
     return _stands_out(fit, volume_m3, hours[pulse[0].start : stop].sum())
@@ -110,9 +110,10 @@ def _stands_out(fit: Fit, volume_m3: float, hours: float) -> bool:
 
 
 def makes_water(fit: Fit, change: Change) -> bool:
-    """Whether the loss after the change is further below zero than meter error could put it."""
+    """Whether the change takes the loss further below zero than meter error could put it."""
     design = fit.regression.design
     after_s = design.ledger.time_s[[min(change.end, len(design.ledger) - 1)]]
     losses_m3h = (fit.unknowns_map(after_s)[0] @ fit.coef)[HIGH:]
     duty = design.ledger.duty
-    return bool(losses_m3h @ [duty, 1 - duty] < -_MOST_GAIN_SHARE * design.flow_m3h)
+    below = losses_m3h @ [duty, 1 - duty] < -_MOST_GAIN_SHARE * design.flow_m3h
+    return bool(below and change.target == "loss" and fit.size(change) < 0)

@@ -12,28 +12,47 @@ from leaksim.estimators.arrays import Floats, Integers
 _LIMIT_SDS = 4.2
 _REACH = 10
 _PASSES = 5
+LONGEST_RUN = 6
+"""Anything longer may be a burst."""
+_RUN_PENALTY = 4.0
 _SPELL_REACHES = (5, 15)
 
 
 def find_impulses(residual_m3: Floats, bands: Floats) -> Floats:
     """The size of the error in each link between single readings; zero where there is none.
 
-    With w = C⁻¹r, a link's own error is estimated as wᵢ / (C⁻¹)ᵢᵢ. The worst of each neighbourhood
-    is freed and the rest are tested again.
+    With w = C⁻¹r, the error in a run of links is estimated as 1ᵀw / 1ᵀC⁻¹1. The worst run of each
+    neighbourhood is freed and the rest are tested again.
     """
     bands, sizes_m3 = bands.copy(), np.zeros(len(residual_m3))
     for _ in range(_PASSES):
         covariance = Covariance(bands)
-        precision, w = covariance.inverse_diagonal(), covariance.solve(residual_m3)
-        scores = np.abs(w) / np.sqrt(precision)
+        w = covariance.solve(residual_m3)
+        scores, lengths, errors_m3 = _worst_runs(covariance, w)
         suspects = np.flatnonzero(scores > _LIMIT_SDS * max(robust_sd(scores), 1))
         worst = suspects[scores[suspects] >= windows(scores, _REACH)[suspects].max(axis=1)]
-        worst = worst[scores[worst] > _spell_scores(covariance, w, worst)]
+        worst = worst[scores[worst] > _spell_scores(covariance, w, worst - lengths[worst] // 2)]
         if len(worst) == 0:
             break
-        sizes_m3[worst] = w[worst] / precision[worst]
-        bands[0, worst] += 100 * sizes_m3[worst] ** 2
+        for back in range(LONGEST_RUN):
+            ends = worst[(lengths[worst] > back) & (worst >= back)]
+            sizes_m3[ends - back] = errors_m3[ends]
+            bands[0, ends - back] += 100 * errors_m3[ends] ** 2
     return sizes_m3
+
+
+def _worst_runs(covariance: Covariance, w: Floats) -> tuple[Floats, Integers, Floats]:
+    """The score, the length and the error a link of the worst run that ends at each link."""
+    best, errors_m3, totals = np.zeros((3, len(w)))
+    lengths = np.ones(len(w), int)
+    for length, precision in enumerate(covariance.run_precisions(LONGEST_RUN), start=1):
+        totals = np.append(0, totals[:-1]) + w
+        # A single bad reading is likelier than a run of them.
+        gains = totals**2 / precision - _RUN_PENALTY * (length > 1)
+        better = np.flatnonzero(gains > best)
+        best[better], lengths[better] = gains[better], length
+        errors_m3[better] = totals[better] / precision[better]
+    return np.sqrt(best), lengths, errors_m3
 
 
 def _spell_scores(covariance: Covariance, w: Floats, links: Integers) -> Floats:

@@ -1,5 +1,7 @@
 """The water balance of each calendar month."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -9,6 +11,7 @@ from leaksim.analysis.readout import effects_m3, linear_estimate
 from leaksim.analysis.regression import Fit
 from leaksim.analysis.sequences import bridged
 from leaksim.model.units import HOUR_S
+from leaksim.monitoring.balance.equations import FACTOR_FLOORS
 
 
 def monthly_balance(fit: Fit, timezone: str) -> list[MonthBalance]:
@@ -42,8 +45,12 @@ def _month(
         for volume in (ledger.inflow_m3, ledger.supply_m3, ledger.export_m3, ledger.hours)
     )
     effects = effects_m3(fit, start, stop)
-    real_loss = linear_estimate(fit, effects[HIGH] + effects[LOW])
-    meter_error = linear_estimate(fit, effects[INFLOW] + effects[SUPPLY])
+    inflow_sd, supply_sd = np.multiply(FACTOR_FLOORS, [inflow_m3, supply_m3])
+    both_sd = float(np.hypot(inflow_sd, supply_sd))
+    real_loss = linear_estimate(fit, effects[HIGH] + effects[LOW], least_sd=both_sd)
+    if real_loss.low < 0 <= real_loss.value:
+        real_loss = replace(real_loss, low=0.0)
+    meter_error = linear_estimate(fit, effects[INFLOW] + effects[SUPPLY], least_sd=both_sd)
     return MonthBalance(
         month,
         min(hours * HOUR_S / float(length_s), 1.0),
@@ -51,8 +58,8 @@ def _month(
         supply_m3,
         export_m3,
         inflow_m3 - supply_m3 - export_m3 - float(imbalance_m3),
-        linear_estimate(fit, -effects[INFLOW], inflow_m3),
-        linear_estimate(fit, effects[SUPPLY], supply_m3),
+        linear_estimate(fit, -effects[INFLOW], inflow_m3, inflow_sd),
+        linear_estimate(fit, effects[SUPPLY], supply_m3, supply_sd),
         real_loss,
         meter_error,
         float(imbalance_m3) - real_loss.value - meter_error.value,

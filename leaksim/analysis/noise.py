@@ -1,5 +1,7 @@
 """The noise of the links between blocks, learned from the log itself."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy.linalg.lapack import dpttrf, dpttrs, dtbtrs
 
@@ -41,6 +43,16 @@ class Covariance:
     def inverse_diagonal(self) -> Floats:
         squares = _unit_bidiagonal(-(self._l**2))
         return dtbtrs(squares, 1 / self._d[:, None], uplo="L", trans="T", diag="U")[0][:, 0]
+
+    def run_precisions(self, longest: int) -> Iterator[Floats]:
+        """1ᵀC⁻¹1 over the run of one, two, … links that ends at each link."""
+        diagonal = self.inverse_diagonal()
+        precision, reach = diagonal, np.zeros(len(diagonal))
+        for _ in range(longest):
+            yield precision
+            # Above the diagonal, each row of the inverse is −l times the next.
+            reach = np.append(0, -self._l * (1 + reach[:-1]))
+            precision = np.append(0, precision[:-1]) + diagonal * (1 + 2 * reach)
 
     def traces(self, parts: Floats) -> Floats:
         """tr(C⁻¹ P) for each tridiagonal P. It needs only the same bands of the inverse."""

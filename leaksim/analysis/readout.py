@@ -44,9 +44,11 @@ def effects_m3(fit: Fit, start: int, stop: int) -> Floats:
     return np.column_stack([np.diag(regressors.sum(axis=1)), *changed])
 
 
-def linear_estimate(fit: Fit, weights: Floats, offset: float = 0.0) -> Estimate:
-    """The estimate of a weighted sum of the coefficients."""
-    sd = float(np.sqrt(np.abs(weights @ covariance(fit) @ weights)))
+def linear_estimate(
+    fit: Fit, weights: Floats, offset: float = 0.0, least_sd: float = 0.0
+) -> Estimate:
+    """The estimate of a weighted sum of the coefficients, with `least_sd` of further doubt."""
+    sd = float(np.sqrt(np.abs(weights @ covariance(fit) @ weights) + least_sd**2))
     free = Estimate.normal(offset + float(weights @ fit.coef), sd)
     value = offset + float(weights @ physical_coef(fit))
     return Estimate(value, min(free.low, value), max(free.high, value))

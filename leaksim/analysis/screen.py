@@ -5,8 +5,23 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from leaksim.analysis import stalls
-from leaksim.analysis.sequences import bridged, covered, median_of_five, resolution, spans, windows
-from leaksim.analysis.spikes import Spikes, find_jumps, find_spikes, jump_sd, jump_sizes
+from leaksim.analysis.sequences import (
+    bridged,
+    covered,
+    median_of_five,
+    resolution,
+    robust_sd,
+    spans,
+    windows,
+)
+from leaksim.analysis.spikes import (
+    Spikes,
+    find_jumps,
+    find_spikes,
+    jump_sd,
+    jump_sizes,
+    unsettled_variance,
+)
 from leaksim.estimators.arrays import Flags, Floats
 from leaksim.model.channels import METER_ROLES
 from leaksim.model.readings import Readings, Series
@@ -81,10 +96,10 @@ class _Screen:
         )
         self.overflow = np.zeros(len(readings), bool)
         self.found: dict[int, Spikes] = {}
+        self.unsettled: dict[int, Floats] = {}
         self.doubts_m6: dict[int, Floats] = {}
-        passing_m3 = np.abs(np.nan_to_num([readings.volume_m3(role) for role in METER_ROLES])).max(
-            0
-        )
+        volumes_m3 = np.nan_to_num([readings.volume_m3(role) for role in METER_ROLES])
+        passing_m3 = np.abs(volumes_m3).max(axis=0)
         self.usual_m3 = float(np.median(passing_m3[passing_m3 > 0])) if passing_m3.any() else 1.0
         self.noise_m3, self.roughness = 1e-3 * self.usual_m3, np.ones(len(readings))
 
@@ -132,10 +147,13 @@ class _Screen:
         flow_m3h = self.raw.series[index].values
         size_m3h = np.abs(median_of_five(bridged(flow_m3h, self.time_s)))
         scale_m3h = np.maximum(size_m3h, 0.3 * size_m3h.mean() or 1.0)
+        flowing = size_m3h == scale_m3h
+        # A series interpolated from a slower clock is smooth but for its corners.
+        least_m3h = max(resolution(flow_m3h), 0.3 * robust_sd(np.diff(flow_m3h)[flowing[1:]]))
         found = self.found[index] = find_spikes(
-            flow_m3h, self.time_s, scale_m3h, resolution(flow_m3h), size_m3h == scale_m3h
+            flow_m3h, self.time_s, scale_m3h, least_m3h, flowing
         )
-        self.spikes[index] = found.rows
+        self.spikes[index], self.unsettled[index] = found.rows, unsettled_variance(flow_m3h, found)
         self.frozen[index] = stalls.frozen_flow(np.where(found.rows, np.nan, flow_m3h))
         self._mend_flow(index)
 
@@ -149,9 +167,10 @@ class _Screen:
         flow_m3h = np.where(short, found.expected, np.where(bad, np.nan, raw.values))
         flow_m3h[frozen] = np.nan
         volume_m3 = flow_m3h * self.hours
-        changed = bad | frozen
+        changed = self.spikes[index] | frozen | bad & np.isnan(raw.volume_m3)
         stepped = np.abs(found.rise) > _STEP_SDS * found.sd
         doubt_m6 = short * (1.5 * found.sd**2 + stepped * found.rise**2 / 4) * self.hours**2
+        doubt_m6 += self.unsettled[index] * self.hours**2
         if raw.instant:
             volume_m3[1:] = (flow_m3h[1:] + flow_m3h[:-1]) / 2 * self.hours[1:]
             changed[1:] |= changed[:-1].copy()
@@ -181,16 +200,23 @@ class _Screen:
             tank.volume_m3(self.series[index].values)
             for tank, index in zip(self.site.tanks, self.levels, strict=True)
         ]
+        # Two switches missed by spot readings, a few rows apart, also make a bump in the balance.
+        mistimed_m3 = _EVIDENCE_SDS * np.sqrt(sum(windows(self._switch_m6(), 6).T))
         sds_m3 = []
         for index, cell_m3 in zip(self.levels, cells_m3, strict=True):
             # With one cell the meters predict the level, which leaves a flatter series to test.
             tested_m3 = cell_m3 - filled_m3 if len(cells_m3) == 1 else cell_m3
             least_m3 = max(resolution(cell_m3) / 3 * _is_rounded(cell_m3), self.noise_m3)
             found = find_spikes(
-                tested_m3, self.time_s, _roughness(tested_m3), least_m3, np.isfinite(cell_m3)
+                tested_m3,
+                self.time_s,
+                _roughness(tested_m3),
+                least_m3,
+                np.isfinite(cell_m3),
+                len(cells_m3) == 1,
             )
             self.spikes[index] = found.rows
-            self.gross[index] = found.gross
+            self.gross[index] = found.gross & (np.abs(tested_m3 - found.expected) > mistimed_m3)
             self._blank(index, found.rows)
             cell_m3[found.rows] = np.nan
             sds_m3.append(found.sd)

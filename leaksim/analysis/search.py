@@ -51,7 +51,7 @@ def centre_steps(fit: Fit) -> Fit:
     The likelihood is ragged, and flat while a step can have no effect, as when the pump is off.
     """
     stamps_s = fit.regression.design.ledger.time_s
-    strides = np.geomspace(1, min(len(stamps_s) / 20, 1000) + 1, 30).astype(int)
+    strides = np.geomspace(1, min(len(stamps_s) / 8, 2000) + 1, 40).astype(int)
     for change in (one for one in fit.changes if not (one.is_ramp or one.planned)):
         rows = np.unique(_step_rows(fit, change.start + np.concatenate([-strides, [0], strides])))
         if len(rows) > 1 and change in fit.place:
@@ -223,7 +223,7 @@ def _best_spans(scores: Floats, energy: Floats) -> Iterator[tuple[float, tuple[i
         energies = energy[:-width] - energy[width:] + 1e-9 * energy[0] + 1e-300
         gains = (scores[:-width] - scores[width:]) ** 2 / energies
         best = int(gains.argmax())
-        yield gains[best], (best, best + width)
+        yield gains[best], (best, best + int(width))
 
 
 def _suffix_sums(lines: Floats) -> Floats:

@@ -79,7 +79,9 @@ def _converged(fit: Fit, noise: NoiseModel) -> Fit:
 
 def _without_artefacts(fit: Fit, noise: NoiseModel) -> Fit:
     design = fit.regression.design
-    if glitches := find_glitches(fit):
+    for _ in range(_MOST_ROUNDS):
+        if not (glitches := find_glitches(fit)):
+            break
         real = sorted(set(fit.changes).difference(*glitches))
         noise.free_rows(design, glitch_volumes_m3(fit, glitches))
         # A lasting change may have been part of a glitch.

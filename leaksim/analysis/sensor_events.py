@@ -8,10 +8,11 @@ import numpy as np
 from leaksim.analysis.readout import effects_m3
 from leaksim.analysis.regression import Fit
 from leaksim.analysis.screen import Screened, step_hours
-from leaksim.analysis.sequences import bridged, covered, episodes, median_of_five, spans
+from leaksim.analysis.sequences import bridged, covered, episodes, median_of_five, outages, spans
 from leaksim.estimators.arrays import Flags, Floats, Integers
 from leaksim.model.events import Event
 from leaksim.model.readings import Readings
+from leaksim.model.site import Site
 from leaksim.model.units import DAY_S, HOUR_S
 
 _FEWEST_FAULTY_ROWS, _FEWEST_SPIKES = 6, 3
@@ -31,7 +32,7 @@ def sensor_events(raw: Readings, screened: Screened) -> Iterator[Event]:
         for rows in episodes(np.flatnonzero(_lasting(frozen, time_s)), time_s, _relapse_s(hours)):
             yield _during(replace(fault, fault="frozen"), rows, time_s)
         for rows in episodes(
-            np.flatnonzero(_lasting(np.isnan(series.values), time_s)), time_s, _relapse_s(hours)
+            np.flatnonzero(_lasting(outages(series.values), time_s)), time_s, _relapse_s(hours)
         ):
             yield _during(replace(fault, fault="silent"), rows, time_s)
         for rows in episodes(np.flatnonzero(spikes), time_s, DAY_S):
@@ -61,7 +62,7 @@ def level_jumps(fit: Fit, screened: Screened) -> Iterator[Event]:
             )
 
 
-def overflow_events(fit: Fit, screened: Screened) -> Iterator[Event]:
+def overflow_events(fit: Fit, screened: Screened, site: Site) -> Iterator[Event]:
     """The spill is the imbalance while the tank brims, less the loss and the meters' error."""
     ledger = fit.regression.design.ledger
     cumulative_m3 = bridged(ledger.cumulative_m3, ledger.time_s)
@@ -69,7 +70,8 @@ def overflow_events(fit: Fit, screened: Screened) -> Iterator[Event]:
         start, stop = max(int(rows[0]), 1), int(rows[-1]) + 1
         explained_m3 = effects_m3(fit, start, stop).sum(axis=0) @ fit.coef
         spill_m3 = max(float(cumulative_m3[stop - 1] - cumulative_m3[start - 1] - explained_m3), 0)
-        yield _during(Event(kind="overflow", onset_s=0, volume_m3=spill_m3), rows, ledger.time_s)
+        spill = Event(kind="overflow", onset_s=0, volume_m3=spill_m3, cost=site.cost(spill_m3))
+        yield _during(spill, rows, ledger.time_s)
 
 
 def _relapse_s(hours: Floats) -> float:

@@ -24,6 +24,14 @@ def episodes(rows: Integers, time_s: Floats, quiet_s: float) -> list[Integers]:
     return np.split(rows, np.flatnonzero(np.diff(time_s[rows]) > quiet_s) + 1) if len(rows) else []
 
 
+def outages(values: Floats) -> Flags:
+    """Rows in runs of NaN, other than the holes that are routine for a slow or patchy sensor."""
+    holes = spans(np.isnan(values))
+    lengths = np.diff(holes)[:, 0]
+    usual = np.median(lengths) if lengths.sum() and len(holes) > len(values) / 200 else 0.5
+    return covered(holes[lengths > 6 * usual], len(values))
+
+
 def windows(values: Floats, reach: int) -> Floats:
     """Each value with `reach` neighbours either side, mirrored at the ends."""
     return sliding_window_view(np.pad(values, reach, mode="reflect"), 2 * reach + 1)
@@ -34,9 +42,9 @@ def middle(a: Floats, b: Floats, c: Floats) -> Floats:
     return np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))
 
 
-def median_of_five(values: Floats) -> Floats:
+def median_of_five(values: Floats, stride: int = 1) -> Floats:
     """A running median by comparisons alone, which is much faster than sorting."""
-    a, b, c, d, e = windows(values, 2).T
+    a, b, c, d, e = windows(values, 2 * stride).T[::stride]
     # Neither the least nor the greatest of four values can be the median of five.
     second = np.maximum(np.minimum(a, b), np.minimum(c, d))
     return middle(second, np.minimum(np.maximum(a, b), np.maximum(c, d)), e)

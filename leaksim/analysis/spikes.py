@@ -10,6 +10,7 @@ from leaksim.estimators.arrays import Flags, Floats
 
 _SPIKE_SDS = 3.5
 _GROSS_STEPS = 5.0
+_SPELL_REACH = 7
 _JUMP_SDS = 5.0
 JUMP_REACH = 3
 """Readings averaged on each side of a jump."""
@@ -29,11 +30,17 @@ class Spikes:
 
 
 def find_spikes(
-    values: Floats, time_s: Floats, scale: Floats, least_sd: float, measured: Flags
+    values: Floats,
+    time_s: Floats,
+    scale: Floats,
+    least_sd: float,
+    measured: Flags,
+    flat: bool = False,
 ) -> Spikes:
     """Readings far outside the range of their good neighbours, so that steps are not spikes.
 
     Noise is taken as proportional to `scale`, and is learned from the `measured` rows.
+    In a series that should be `flat`, runs of up to six readings are found as well.
     """
     known = np.flatnonzero(np.isfinite(values))
     spiking = np.zeros(len(values), bool)
@@ -46,8 +53,9 @@ def find_spikes(
         return np.maximum(robust_sd((deviations / scale)[rows & measured]) * scale, least_sd)
 
     step_sd = sd_of(np.diff(values, prepend=np.nan), ~spiking)
-    off_median = np.abs(values[known] - median_of_five(values[known]))
-    spiking[known] = off_median > 2 * step_sd[known]
+    for stride in (1, 3) if flat else (1,):
+        off_median = np.abs(values[known] - median_of_five(values[known], stride))
+        spiking[known] |= off_median > 2 * step_sd[known]
     # Near either end a neighbour may be lacking, and then a trend looks like a spike.
     at_end = np.isin(np.arange(len(values)), known[[0, 1, 2, -3, -2, -1]])
     for _ in range(2):
@@ -57,6 +65,18 @@ def find_spikes(
     before, after, expected = _neighbours(values, time_s, np.isfinite(values) & ~spiking)
     gross = spiking & (np.abs(outside(values, before, after)) > _GROSS_STEPS * step_sd)
     return Spikes(spiking, gross, expected, sd, after - before)
+
+
+def unsettled_variance(values: Floats, spikes: Spikes) -> Floats:
+    """The variance of readings in spells where most are wild, since the others are no better."""
+    off = np.nan_to_num(values - spikes.expected)
+    wild_share = _running_mean(1.0 * (np.abs(off) > 2.5 * spikes.sd), _SPELL_REACH)
+    in_spell = _running_mean(1.0 * (wild_share > 0.5), _SPELL_REACH // 2) > 0
+    return np.where(in_spell, _running_mean(off**2, _SPELL_REACH), 0)
+
+
+def _running_mean(values: Floats, reach: int) -> Floats:
+    return np.convolve(np.pad(values, reach), np.ones(2 * reach + 1), "valid") / (2 * reach + 1)
 
 
 def _neighbours(values: Floats, time_s: Floats, good: Flags) -> tuple[Floats, Floats, Floats]:

@@ -9,7 +9,7 @@ from leaksim.analysis.findings import OutlierMap, TrimmedPeriod
 from leaksim.analysis.ledger import planned_work
 from leaksim.analysis.regression import Fit
 from leaksim.analysis.screen import Screened
-from leaksim.analysis.sequences import covered, spans
+from leaksim.analysis.sequences import covered, outages, spans
 from leaksim.estimators.arrays import Flags, Floats
 from leaksim.estimators.base import RankWarning
 from leaksim.model.site import Site
@@ -76,13 +76,12 @@ def trimmed_periods(
     design, kept = fit.regression.design, fit.regression.kept
     ledger = design.ledger
     outlying = design.blocks.spans[~kept if kept is not None else slice(0)]
-    no_level = spans(np.isnan(ledger.cumulative_m3))
     reasons = {
         "planned work": planned_work(ledger.time_s, site),
         "overflow": screened.overflow,
         "frozen reading": np.any(screened.frozen, axis=0),
         "no sound flow reading": ~ledger.metered & (ledger.hours > 0),
-        "no sound level reading": covered(no_level[np.diff(no_level)[:, 0] > 3], len(ledger)),
+        "no sound level reading": outages(ledger.cumulative_m3),
         "jump in the balance": screened.jumps | refuted,
         "outlier of the trimmed fit": covered(outlying, len(ledger)),
     }

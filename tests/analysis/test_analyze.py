@@ -68,10 +68,10 @@ def new_leak():
 
 
 def test_leaks_are_found_with_a_tenth_of_readings_corrupted():
-    score = offline.study(offline.leaky_site, range(15))["all"]
+    score = offline.study(offline.leaky_site, range(28))["all"]
     assert score.sized >= 0.95
     assert np.median(score.onset_errors_h) < 1
-    assert score.spurious <= 1
+    assert score.spurious <= 2
 
 
 def test_a_leak_over_four_fifths_of_the_log_is_not_taken_for_normal():
@@ -225,6 +225,14 @@ def test_split_meters_and_cells_and_lost_rows_tell_the_same_story(new_leak):
     area_m2 = float(simulation.site.tanks[0].volume_m3(1))
     cells = [{"area": f"{share * area_m2} m2"} for share in (0.4, 0.6)]
     assert_same_story(with_site(simulation, log, channels=content, tank=cells), simulation)
+
+
+def test_a_level_logged_hourly_is_not_a_silent_sensor(new_leak):
+    log = new_leak[0].sensors.copy()
+    log.loc[np.arange(len(log)) % 12 > 0, "h"] = np.nan
+    result = with_site(new_leak[0], log)
+    assert_same_story(result, new_leak[0])
+    assert all(event.fault != "silent" for event in result.events)
 
 
 def test_the_calendar_excuses_flushing_and_a_swap_and_the_price_gives_a_cost():

@@ -77,6 +77,8 @@ def test_tridiagonal_algebra_matches_dense():
     assert_allclose(
         covariance.whiten(line), np.linalg.solve(np.linalg.cholesky(dense(bands)), line)
     )
+    *_, of_four = covariance.run_precisions(4)
+    assert_allclose(of_four[3:], [inverse[i : i + 4, i : i + 4].sum() for i in range(37)])
     assert_allclose(covariance.colour(covariance.whiten(line)), line)
     assert_allclose(covariance.traces(parts), [np.trace(inverse @ dense(part)) for part in parts])
 
