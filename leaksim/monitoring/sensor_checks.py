@@ -53,6 +53,7 @@ def check_sensor(
     time_s: Floats,
     values: Floats,
     may_rest_at_zero: bool,
+    excuses_switches: bool,
     most_repeats: float,
     memory: Floats,
     verdicts: Floats,
@@ -61,6 +62,7 @@ def check_sensor(
 
     Equal readings are suspect only where they have been rare, which rounding or a steady pump
     changes. A sensor that repeats more than the share `most_repeats` is never called frozen.
+    With `excuses_switches`, a pump that starts or stops for one reading has not spiked.
     """
     m = memory
     for t in range(len(values)):
@@ -113,11 +115,11 @@ def check_sensor(
             usual = m[_USUAL_CHANGE] * max(1.0, beside / m[_MEAN])
             verdicts[CHANGE, t], height = abs(back) / usual, min(abs(out), abs(back))
             lone = m[_RUN] == 0 and out * back > 0 and height > 0.5 * max(abs(out), abs(back))
-            brief_switch = (
-                min(beside, abs(last)) < 0.05 * m[_HIGHEST] and abs(last) < 1.2 * m[_HIGHEST]
-            )
-            if lone and height > _SPIKE_CHANGES * usual and not (may_rest_at_zero and brief_switch):
-                verdicts[SPIKE, t], verdicts[EXCURSION, t] = height / usual, (out + back) / 2
+            if lone and height > _SPIKE_CHANGES * usual:
+                touches_rest = min(beside, abs(last)) < 0.05 * m[_HIGHEST]
+                switch = excuses_switches and touches_rest and abs(last) < 1.2 * m[_HIGHEST]
+                verdicts[SPIKE, t] = 0.0 if switch else height / usual
+                verdicts[EXCURSION, t] = (out + back) / 2
         if min(abs(value), abs(last)) > 0.05 * m[_HIGHEST]:
             m[_MOVES] += 1
             m[_MEAN] += (min(abs(value), abs(last)) - m[_MEAN]) / min(m[_MOVES], 500)

@@ -50,8 +50,10 @@ class SensorScreen:
             may_rest = series.role != "supply" and bool(self._site.tanks or series.role != "inflow")
             # The flows tell a still tank from a stuck sensor better than its own repeats do.
             most_repeats = 0.25 if series.role == "level" and self._checks_tank else 1.0
+            # The level can vouch for a mean flow, but not for a spot reading.
+            excuses = may_rest and (series.instant or not self._checks_tank)
             values = np.array(series.values, dtype=float)
-            checks.check_sensor(time_s, values, may_rest, most_repeats, memory, found)
+            checks.check_sensor(time_s, values, may_rest, excuses, most_repeats, memory, found)
         suspect = findings[:, checks.VERDICT] > checks.SOUND
         spilled_m3 = self._check_tank(readings, time_s, findings) if self._checks_tank else None
         suspect |= findings[:, checks.VERDICT] > checks.SOUND
@@ -130,7 +132,11 @@ class SensorScreen:
             spike_log_odds,
         )
         # If the level followed, the flow was real. In doubt a pump is believed and a supply is not.
-        meters[:, checks.SPIKE] *= ~(spike_log_odds < signs[:, None])
+        meters[:, checks.SPIKE] *= spike_log_odds > np.where(signs > 0, 2.0, -1.0)[:, None]
+        # A flow that leaps out and back gives the same pair of errors as a spike in the level.
+        findings[first_level, checks.SPIKE] *= (meters[:, checks.CHANGE] <= _LEAP_CHANGES).all(
+            axis=0
+        )
         return spilled_m3
 
     def _mark_gaps(self, readings: Readings, findings: Floats) -> None:

@@ -22,15 +22,15 @@ _SPILLED_SHARE, _SPILLED_SHARE_AT_BRIM = 0.15, 0.03
 _FEWEST_ROWS, _MEMORY_ROWS = 20, 500
 
 # The interval that ends at the latest level: its ends, volumes [m³], and the balance's error.
-_BEGAN_S, _TIME_S, _STORED, _RISE, _CAME, _WENT, _UNSURE, _WAS_UNSURE, _ERROR = range(9)
+_BEGAN_S, _TIME_S, _STORED, _RISE, _CAME, _WENT, _UNSURE, _ERROR = range(8)
 # What is usual: the error as a line in the inflow, the scatter about it, and the tank's habits.
-_ROWS, _MEAN_M3S, _VARIANCE, _ERROR_M3S, _ERROR_COVARIANCE, _SCATTER = range(9, 15)
-_DIGIT, _TOP, _PUMPED_M3S = range(15, 18)
+_ROWS, _MEAN_M3S, _VARIANCE, _ERROR_M3S, _ERROR_COVARIANCE, _SCATTER = range(8, 14)
+_DIGIT, _TOP, _PUMPED_M3S = range(14, 17)
 # One run of rows for each check.
-_STUCK_S, _STUCK_ROWS, _STUCK_MISSING, _STUCK_THROUGHPUT, _STUCK_VERDICT = range(18, 23)
-_STALL_S, _STALL_ROWS, _STALL_M3, _STALL_MISSING, _STALL_INFLOW, _SPILLING = range(23, 29)
-_DRY_S, _DRY_ROWS, _DRY_GAIN, _DRY_VERDICT = range(29, 33)
-TANK_MEMORY = 33
+_STUCK_S, _STUCK_ROWS, _STUCK_MISSING, _STUCK_THROUGHPUT, _STUCK_VERDICT = range(17, 22)
+_STALL_S, _STALL_ROWS, _STALL_M3, _STALL_MISSING, _STALL_INFLOW, _SPILLING = range(22, 28)
+_DRY_S, _DRY_ROWS, _DRY_GAIN, _DRY_VERDICT = range(28, 32)
+TANK_MEMORY = 32
 
 
 @compiled
@@ -74,11 +74,7 @@ def check_tank(
         else:
             if m[_ROWS] >= _FEWEST_ROWS:
                 height, both = min(abs(error), abs(last_error)), error + last_error
-                # A pump that ran for one reading gives the same pair of errors.
-                lone = (
-                    m[_RISE] != 0 and error * last_error < 0 and not (m[_UNSURE] and m[_WAS_UNSURE])
-                )
-                if lone and height > max(2 * abs(both), 4 * scatter):
+                if m[_RISE] and error * last_error < 0 and height > max(2 * abs(both), 4 * scatter):
                     level[SPIKE, t] = 2 * height / scatter
                 excursion_m3 = excursion_m3h[t] * step_s / HOUR_S
                 spike_log_odds[t] = -(both + excursion_m3 / 2) * excursion_m3 / scatter**2
@@ -89,7 +85,6 @@ def check_tank(
             brimming = m[_STORED] > 0.99 * full_m3
             if not (level[VERDICT, t] or inflow[VERDICT, t] or brimming):
                 _learn(m, usual, scatter)
-        m[_WAS_UNSURE] = m[_UNSURE]
         m[_CAME] = m[_WENT] = m[_UNSURE] = 0
 
 

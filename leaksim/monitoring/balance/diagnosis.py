@@ -115,7 +115,7 @@ def _side_directions(
 def _log_prior(target: Target, ramp: bool, fit: _Fit, age: Integers, context: Context) -> Floats:
     size, information = fit.size, fit.information
     if target == "storage":
-        return np.where(age <= _ALIKE_ROWS, _EXPECTED, _JUMP * ~context.leapt)
+        return np.where((age <= _ALIKE_ROWS) | context.leapt, _EXPECTED, _JUMP)
     bends = ramp and bool(context.rates @ direction(target, ramp=True))
     prior = np.full(len(size), 2 * _EXPECTED if bends else _RAMP * ramp)
     usual_size = _USUAL_LEAK_SHARE * context.flow_m3h if target == "loss" else _USUAL_METER_STEP

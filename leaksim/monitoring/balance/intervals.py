@@ -80,6 +80,9 @@ class IntervalMaker:
         stored_m3, agitation = readings.storage_m3(self._site.tanks), np.ones(len(made))
         # Without the flows at its stamp, a level's skew is unknown.
         stored_m3[doubted | np.isnan(flows_m3h).any(axis=0)] = np.nan
+        stored_m3[
+            screening.spiked[[one.role == "level" for one in readings.series]].any(axis=0)
+        ] = np.nan
         net_m3 = np.where(unmetered, np.nan, volumes_m3[0] - volumes_m3[1] - volumes_m3[2])
         agitate(stored_m3, net_m3, self._memory[2], agitation)
         made["stored_m3"], made["agitation"] = stored_m3, agitation
