@@ -5,6 +5,8 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 _Function = TypeVar("_Function", bound=Callable[..., object])
 
@@ -18,12 +20,24 @@ _OPTIONS: dict[str, Any] = {
 _STEP_OPTIONS = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": True, "_nrt": False}
 
 
+class _QuickCache(FunctionCache):
+    """Numba's cache, but a hit does not load the compiler, which takes a sixth of a short run.
+
+    This leans on numba's internals, hence the upper bound on its version in ``pyproject.toml``.
+    """
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+
+
 def compiled(function: _Function) -> _Function:
     """Compile a loop that Python calls, and cache it on disk."""
     dispatcher = numba.njit(function, **_OPTIONS)
     # With neither the package nor the user's cache folder writable, each process compiles anew.
     with suppress(RuntimeError):
-        dispatcher.enable_caching()
+        dispatcher._cache = _QuickCache(function)
     return dispatcher
 
 

@@ -233,7 +233,7 @@ class Tracker:
         noise = guess
         if self.noise.rows >= _FEWEST_ROWS_TO_ALARM:
             noise = replace(guess, variances=self.noise.variances)
-        for _ in range(8 if history.now - start < 2000 else 4):
+        for _ in range(8 if history.now - start < 2000 else 4 if young else 1):
             hindsight, intervals = history.hindsight(start, noise, self._ledger.changes, _NO_ONSETS)
             before, noise = noise, improved(noise, guess, intervals, hindsight)
             if np.abs(np.log(noise.variances / before.variances)).max() < 0.15:
