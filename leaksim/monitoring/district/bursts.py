@@ -17,7 +17,7 @@ from leaksim.monitoring.watch import State
 SETTINGS = Settings(kept_bins=1500, levels=1, onsets=24, signatures=1, gate_z=4.0)
 _MEMORY_BINS = 1000
 # The level must keep up with any slow leak, which is the long horizon's business.
-_LEAST_VARIANCES = np.array([0.02, 1e-3, 0.0, 1e-4, 1e-3, 0.01])
+_LEAST_VARIANCES = np.array([0.02, 1e-3, 0.0, 1e-3, 1e-3, 0.01])
 # For a calm zone and a restless one: the least divisor of z, and the least sd of a step's size.
 _SPREADS, _FLOOR_SHARES = (1.27, 1.4), (0.003, 0.01)
 # Two hourly bins are often one draw, and the long horizon sees them too.

@@ -31,7 +31,7 @@ _SEASON_SD, _SEASON_S = 0.3, 180 * DAY_S
 _START_SD = 0.03
 # The scale's trend changes by about 0.1% a day over a month.
 _TREND_SD_PER_H, _TREND_H = 0.001 / 24, 30 * 24
-_WILD_SHARE = 0.01
+_WILD_SHARE, _DRIFTING_SWING = 0.01, 0.3
 _SMOOTHEST_SHARE = 1e-3
 _CALM_BINS, _RESTLESS_BINS = 300.0, 96.0
 _FIRST_VARIANCES = np.array([0.4, 1e-3, 0.0, 1e-3, 0.1, 0.4])
@@ -80,7 +80,7 @@ class Habits(NamedTuple):
     profile_m3h: Floats
     shape: Floats
     variances: Floats
-    """Of the observation, then of each state but the trend: an hour's worth for the two that never revert."""
+    """Of the observation, then of each state but the trend; an hour's worth if it is a walk."""
     scale: float
     roughest_m3h: float
     """Roughness counts up to this, so that a few wild readings do not blind the watch."""
@@ -99,6 +99,11 @@ class Habits(NamedTuple):
         """0 where departures from the profile are white noise, up to 1 where they persist."""
         lasting = self.variances[1 + SWING] + self.variances[1 + EDDY]
         return float(min(lasting / self.variances[0], 1)) ** 2
+
+    @property
+    def drift(self) -> float:
+        """As `unrest`, for departures that last a day. Where there are none, none last weeks."""
+        return float(min(self.variances[1 + SWING] / (_DRIFTING_SWING * self.variances[0]), 1)) ** 2
 
     def between(self, calm: _Setting, restless: _Setting | float) -> _Setting:
         """A setting for this zone. Only white noise with light tails can be taken as Gaussian."""

@@ -18,17 +18,19 @@ _YOUNG_S = 10 * DAY_S
 def likeliest_change(horizon: Horizon, ledger: Ledger, replay: Replay) -> tuple[Change, float]:
     """The step or ramp behind the replay's alarm, and how far the scale may have jumped instead."""
     after_s, rate = horizon.earliest_suspect_s(replay), ledger.current_growth()
-    evidence = horizon.evidence(ledger.changes())
+    # A change that took days to show is small. Clipping cannot bend it, and keeps outliers out.
+    slow = horizon.now_s - after_s > _YOUNG_S
+    evidence = horizon.look_back(replay) if slow else horizon.evidence(ledger.changes())
     step_z2, step = horizon.best_change(evidence, LEVEL, after_s)
     ramp_z2, ramp = horizon.best_change(evidence, GROWTH, max(after_s, rate.onset_s if rate else 0))
     # Growth that stops is to be expected, so it needs no lead. A steeper fall is a repair.
     slowing = rate and ledger.growing_leak() and -2 * rate.size < ramp.size < 0
     if (slowing and ramp_z2 > step_z2 - _CLEAR_LEAD) or (
-        ramp_z2 > step_z2 and _may_be_growth(ramp, horizon)
+        ramp_z2 > step_z2 - slow * _CLEAR_LEAD and _may_be_growth(ramp, horizon)
     ):
         return ramp, 0.0
     scale_z2, scale = horizon.best_change(evidence, SCALE, step.onset_s - DAY_S)
-    if scale_z2 > step_z2 + _CLEAR_LEAD:
+    if not slow and scale_z2 > step_z2 + _CLEAR_LEAD:
         step.onset_s = scale.onset_s
         return step, abs(scale.size)
     return step, 0.0
@@ -81,7 +83,9 @@ def revise_latest(horizon: Horizon, ledger: Ledger) -> None:
     if same or not step_z2 or rival.onset_s >= leak.raised_s:
         return
     set_prior(rival, horizon)
-    if horizon.misfit([*rest, rival]) < horizon.misfit([*rest, held]):
+    # Taking slow growth for a step would raise the rest of it as a second leak.
+    lead = _CLEAR_LEAD if (held.state, rival.state) == (GROWTH, LEVEL) else 0.0
+    if horizon.misfit([*rest, rival]) + lead < horizon.misfit([*rest, held]):
         rival.seen_s = held.seen_s
         ledger.replace_start(leak, rival)
 

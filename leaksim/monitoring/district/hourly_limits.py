@@ -19,7 +19,7 @@ _RESTLESS_STEP = np.array([1.3, 1.14, 1.1, 1.1, 1.12, 1.3, 1.5, 1.6, 1.6, 1.6])
 _CALM_RAMP = np.array([_NEVER] * 4 + [1.1, 1.05, 1.0, 0.9, 0.85, 0.85])
 _RESTLESS_RAMP = np.array([_NEVER] * 4 + [1.5] * 6)
 # Demand itself shifts by these shares of the mean flow, so no change is known more finely.
-_CALM_FLOOR, _RESTLESS_FLOOR = np.array([0.001] * 3 + [0.005] * 7), 0.01
+_CALM_FLOOR, _RESTLESS_FLOOR = np.array([0.001] * 3 + [0.005] * 4 + [0.006] * 3), 0.01
 # No hour counts for more than this many standard deviations.
 _CALM_CLIP_Z, _RESTLESS_CLIP_Z = 5.0, 3.0
 _FLEETING_A_YEAR, _PER_FLEETING = 4, 0.2
@@ -50,8 +50,7 @@ def caution(habits: Habits, hours: Bins, leaks: Iterable[Leak]) -> float:
 def limits(habits: Habits, caution: float, *, falls: bool, slowing: bool) -> Floats:
     """`Horizon.limits`. Falls of the level, and of its growth, are tested only if asked for."""
     step = habits.between(_CALM_STEP, _RESTLESS_STEP)
-    # Outliers are brief, so only unrest weighs on the weeks that a ramp takes.
-    ramp = _CALM_RAMP + habits.unrest * (_RESTLESS_RAMP - _CALM_RAMP)
+    ramp = _CALM_RAMP + habits.drift * (_RESTLESS_RAMP - _CALM_RAMP)
     floor_m3h = habits.between(_CALM_FLOOR, _RESTLESS_FLOOR) * habits.mean_m3h
     # Growth must stop some day, so its end needs less proof than its start.
     fall = (step * (1.0 if falls else _NEVER), ramp * (0.8 if slowing else _NEVER))

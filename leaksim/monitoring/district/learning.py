@@ -26,6 +26,8 @@ FIRST_ROUNDS = 6
 _PROFILE_MEMORY_H = 21 * 24
 _HOLIDAY_WEIGHT = 0.3
 _SHAPE_CLIP_Z, _OUTLIER_Z = 3.0, 3.3
+# Plain steps crawl for a variance that is small beside the white noise.
+_CALM_STRIDE = 3.0
 # The most that the level and the scale may wander in a day, as a share of the mean flow.
 _DAILY_WANDER = 0.007
 # Nor may the level wander by more than this share, an hour, of what comes and goes.
@@ -59,12 +61,7 @@ def learn_profile(habits: Habits, hours: Bins, replay: Replay) -> Habits:
 
 
 def learn_noise(
-    habits: Habits,
-    bins: Bins,
-    replay: Replay,
-    hindsight: Hindsight,
-    memory_bins: int,
-    stride: float = 1.0,
+    habits: Habits, bins: Bins, replay: Replay, hindsight: Hindsight, memory_bins: int
 ) -> Habits:
     """One step towards the likeliest variances, and towards the noise's daily shape."""
     rows, slots = replay.rows, bins.slots
@@ -74,7 +71,11 @@ def learn_noise(
     shares = np.column_stack([rows.noise, rows.process]) * (weights * (rows.drive == 0))[:, None]
     found = np.einsum("ij,ij->j", shares, hindsight.noise_found)
     expected = np.einsum("ij,ij->j", shares, hindsight.noise_expected)
-    variances = habits.variances * np.clip((found / (expected + 1e-100))[:-1] ** stride, 0.3, 3.0)
+    strides = np.append(
+        1.0, np.full(len(habits.variances) - 1, _CALM_STRIDE - (_CALM_STRIDE - 1) * habits.unrest)
+    )
+    factors = (found / (expected + 1e-100))[:-1] ** strides
+    variances = habits.variances * np.clip(factors, 0.3, 3.0)
 
     errors = np.fmin(replay.trace.innovations**2, _SHAPE_CLIP_Z**2) * habits.shape[slots] ** 2
     shape = fit_noise_shape(slots, errors, weights * ~(drawn | bins.upset))
@@ -88,7 +89,7 @@ def with_steady_reference(habits: Habits, hours: Bins) -> Habits:
     variances = habits.variances.copy()
     of_state, unit_m3h = variances[1:], noise_unit_m3h(hours, habits)[-1]
     most = (_DAILY_WANDER * habits.mean_m3h / unit_m3h) ** 2 / 24
-    unrest = (of_state[SWING] + of_state[EDDY]) * habits.unrest
+    unrest = (of_state[SWING] + of_state[EDDY]) * habits.drift
     of_state[LEVEL] = min(of_state[LEVEL], _WANDER_PER_UNREST * unrest, most)
     of_state[SCALE] = min(of_state[SCALE], most)
     return habits._replace(variances=variances)

@@ -130,13 +130,24 @@ class Ledger:
         leak.changes.append(step)
         return True
 
-    def add_growth(self, rate: Change) -> None:
-        """A new rate, from a change in the rate whose `size` is the difference."""
-        latest, leak = self.current_growth(), self.growing_leak()
+    def add_growth(self, rate: Change, small_m3h: float) -> None:
+        """A new rate, whose `size` is so far its difference from the one before.
+
+        It belongs to a leak raised in the last weeks if that is growing, or is still small.
+        """
+        latest, growing = self.current_growth(), self.growing_leak()
         if latest:
             latest.until_s = rate.onset_s
-        if leak and (rate.size < 0 or rate.seen_s - leak.raised_s < _SAME_GROWTH_S):
-            leak.changes.append(rate)
+        owners = [
+            leak
+            for leak in self.open_leaks()
+            if rate.seen_s - leak.raised_s < _SAME_GROWTH_S
+            and (leak is growing or leak.flow_m3h(rate.seen_s)[0] < small_m3h)
+        ]
+        if growing and rate.size < 0:
+            growing.changes.append(rate)
+        elif owners:
+            owners[-1].changes.append(rate)
         else:
             self._raise(rate, rate.seen_s)
 
@@ -216,14 +227,18 @@ class Ledger:
         return next(near, None)
 
     def _dip_m3h(self, rise: Change, until_s: float) -> float:
-        """How far the level fell just before the rise, or has since. A repair soon stops counting."""
+        """How far other steps have lowered the level since days before the rise.
+
+        A repair counts for a day: if the flow is back by then, it was no repair.
+        """
         repairs_s = {leak.ended_s for leak in self.leaks}
-        return -sum(
-            min(fall.size, fall.prior_mean)
-            for fall in self._falls()
-            if fall.onset_s < until_s
-            and rise.onset_s - fall.onset_s <= (DAY_S if fall.onset_s in repairs_s else _REBOUND_S)
+        net_m3h = sum(
+            min(step.size, step.prior_mean)
+            for step in self.others + self.doubtful
+            if step.state == LEVEL and step is not rise and step.onset_s < until_s
+            if rise.onset_s - step.onset_s <= (DAY_S if step.onset_s in repairs_s else _REBOUND_S)
         )
+        return max(-net_m3h, 0.0)
 
     def _match_repair(self, fall: Change) -> None:
         """End the leak, or the two, whose flow is nearest to the fall."""

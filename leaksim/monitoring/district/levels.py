@@ -27,8 +27,6 @@ SETTINGS = Settings(
     keeps_states=True,
 )
 _MEMORY_BINS = 24 * 24
-# A calm zone should be known for one soon, and plain steps crawl where a variance is near zero.
-_STRIDE = 1.5
 _LEAST_VARIANCES = np.array([0.02, 1e-6, 0.0, 1e-5, 1e-3, 0.01])
 _FOLLOW_UPS_H = (3, 12, 48)
 _DOUBTFUL_FOLLOW_UPS_H = (1, 3, 6, 9, 12, 18, 24, 48)
@@ -38,7 +36,7 @@ _METER_STEP_SD, _METER_SWAP_SD = 0.05, 0.1
 _BEYOND_DRAWS = 1.5
 _EXCURSION_BINS = 6
 # Growth is never quite straight: a step of less than this share of the mean flow is part of it.
-_SPURT_SHARE = 0.025
+_SMALL_SHARE = 0.022
 
 
 class Levels:
@@ -71,6 +69,7 @@ class Levels:
 
     def take_burst(self, step: Change) -> None:
         """Enter a step that the short horizon found, unless it is known or may be a draw."""
+        diagnosis.revise_latest(self.horizon, self.ledger)
         known = any(
             change.state == SCALE or (change.state == LEVEL and change.size / step.size > 0.5)
             for change in self.ledger.changes()
@@ -78,7 +77,7 @@ class Levels:
         )
         if not known and abs(step.size) > _BEYOND_DRAWS * self.horizon.draws.largest_m3h:
             self._add(step, step.seen_s, 0.0)
-            self._settle(step.seen_s)
+        self._settle(step.seen_s)
 
     def answer_alarm(self) -> None:
         """Explain the evidence by a better account of the latest leak, or else by a new change."""
@@ -115,13 +114,11 @@ class Levels:
 
     def _learn_noise(self, replay: Replay, hindsight: Hindsight) -> None:
         horizon, bins = self.horizon, self.horizon.bins
-        habits = learning.learn_noise(
-            horizon.habits, bins, replay, hindsight, _MEMORY_BINS, _STRIDE
-        )
+        habits = learning.learn_noise(horizon.habits, bins, replay, hindsight, _MEMORY_BINS)
         habits = learning.with_roughness_capped(habits, bins, 0.7, 2.5)
         habits = habits._replace(variances=np.maximum(habits.variances, _LEAST_VARIANCES))
         # Brief excursions are outliers too, though the replay has explained them.
-        brief_share = _EXCURSION_BINS * self.ledger.brief_excursions() / bins.size
+        brief_share = _EXCURSION_BINS * max(self.ledger.brief_excursions() - 1, 0) / bins.size
         habits = habits._replace(outlier_share=habits.outlier_share + brief_share)
         horizon.habits = learning.with_steady_reference(habits, bins)
         horizon.draws = learn_draws(horizon.excess(), bins.excess_m3h, habits.mean_m3h)
@@ -176,10 +173,11 @@ class Levels:
         doubted_rise = scale_sd and change.state == LEVEL and change.size > 0
         waits_h = _DOUBTFUL_FOLLOW_UPS_H if doubted_rise else _FOLLOW_UPS_H
         self.follow_ups_s = [now_s + wait_h * HOUR_S for wait_h in waits_h]
+        small_m3h = _SMALL_SHARE * self.horizon.habits.mean_m3h
         if change.state == GROWTH:
-            self.ledger.add_growth(change)
+            self.ledger.add_growth(change, small_m3h)
             return
-        if self.ledger.add_spurt(change, _SPURT_SHARE * self.horizon.habits.mean_m3h):
+        if self.ledger.add_spurt(change, small_m3h):
             return
         if scale_sd:
             change.sd = math.hypot(change.sd, scale_sd * self.horizon.bins.flow_m3h[-1])

@@ -36,14 +36,15 @@ _LONGEST_METERED_WAIT_S = 4 * WEEK_S
 
 
 def alarm_limit(false_alarms_per_year: float) -> float:
-    """The z² to alarm at. On real districts, alarms thin by e for each 5 added to it."""
+    """The z² to alarm at. Gaussian noise would ask 2 more for each e-fold; real tails ask more."""
     return max(16 + 5 * math.log(FALSE_ALARMS_PER_YEAR / false_alarms_per_year), 6.0)
 
 
 class DistrictWatch:
     """Finds leaks in the supply reading or, where there is none, in the zone's net outflow.
 
-    The budget puts the alarm at a score of 1, and `threshold` moves it. With `alarms` off, it only scores.
+    The budget puts the alarm at a score of 1, and `threshold` moves it.
+    With `alarms` off, it only scores.
     """
 
     def __init__(
