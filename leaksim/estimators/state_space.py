@@ -263,7 +263,7 @@ def _add_onset(lanes: Floats, history: Floats, signatures: Floats, row: int) -> 
 def _move_lanes(lanes: Floats, links: Integers, weights: Floats) -> None:
     for link in range(len(links)):
         target, source, weight = lanes[links[link, 0]], lanes[links[link, 1]], weights[link]
-        for lane in range(len(target)):
+        for lane in range(len(target) if weight != 0 else 0):
             target[lane] += weight * source[lane]
 
 

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from leaksim.estimators.arrays import Floats
+from leaksim.estimators.compiled import compiled
 from leaksim.estimators.state_space import Belief, Rows
 from leaksim.model.events import Z_95
 from leaksim.model.site import Site
@@ -47,57 +48,53 @@ class Noise:
     digit_m3: float
     """The volume of the level's last digit."""
     variances: Floats
-    """The multipliers of `noise_terms`."""
+    """The multipliers of an interval's `noise_terms`."""
     degrees_of_freedom: float = 0.0
     rows: int = 0
     skews_h: tuple[float, ...] = (0.0, 0.0)
 
 
-def noise_terms(intervals: Intervals) -> Floats:
-    """What each variance multiplies: first the level's, then those that accumulate in V."""
-    return np.array(
-        [
-            intervals["area_m2"] ** 2 * intervals["agitation"],
-            intervals["inflow_m3"] ** 2,
-            intervals["supply_m3"] ** 2 + intervals["export_m3"] ** 2,
-            intervals["step_h"] ** 2,
-            intervals["change_m6"],
-            intervals["switch_m6"],
-        ]
-    )
-
-
 def balance_rows(intervals: Intervals, noise: Noise) -> Rows:
-    unmetered, step_h = intervals["unmetered"], intervals["step_h"]
-    weights = np.empty((len(intervals), len(_LINKS)))
-    weights[:, :4] = step_h[:, None]
-    weights[:, 4] = intervals["steady_inflow_m3"]
-    weights[:, 5] = -intervals["steady_supply_m3"]
-    weights[:, 6] = -step_h * intervals["high_share"]
-    weights[:, 7] = -step_h - weights[:, 6]
-    mean_weights = weights.copy()
-    mean_weights[:, 4], mean_weights[:, 5] = intervals["inflow_m3"], -intervals["supply_m3"]
-    weights[unmetered, 4:] = mean_weights[unmetered, 4:] = 0
-
-    terms = noise_terms(intervals) * noise.variances[:, None]
-    anything_m6 = (3 * noise.stored_m3 + 30 * noise.flow_m3h * noise.step_h) ** 2
-    process = np.empty((len(intervals), 3))
-    process[:, VOLUME] = terms[1:].sum(axis=0) + intervals["spike_m6"]
-    process[:, VOLUME] += (_SLACK_SD * intervals["slack_m3"]) ** 2
-    process[unmetered, VOLUME] = anything_m6
-    process[:, INFLOW:] = intervals["swapped"] * _SWAPPED_FACTOR_SD**2
-    design = np.zeros((len(intervals), STATES))
-    design[:, VOLUME], design[:, SKEWS] = 1, intervals["flows_m3h"]
-    return Rows(
-        observed=np.where(intervals["outlier"], np.nan, intervals["stored_m3"]),
-        design=design,
-        noise=terms[0],
+    count = len(intervals)
+    rows = Rows(
+        observed=np.empty(count),
+        design=np.zeros((count, STATES)),
+        noise=np.empty(count),
         links=_LINKS,
-        weights=weights,
-        mean_weights=mean_weights,
-        drive=intervals["inflow_m3"] - intervals["supply_m3"] - intervals["export_m3"],
-        process=process,
+        weights=np.zeros((count, len(_LINKS))),
+        mean_weights=np.empty((count, len(_LINKS))),
+        drive=np.empty(count),
+        process=np.empty((count, 3)),
     )
+    anything_m3 = 3 * noise.stored_m3 + 30 * noise.flow_m3h * noise.step_h
+    _fill(rows, intervals, noise.variances, anything_m3**2)
+    return rows
+
+
+@compiled
+def _fill(rows: Rows, intervals: Intervals, variances: Floats, anything_m6: float) -> None:
+    for t in range(len(intervals)):
+        one, weights, mean_weights = intervals[t], rows.weights[t], rows.mean_weights[t]
+        rows.observed[t] = math.nan if one["outlier"] else one["stored_m3"]
+        rows.design[t, VOLUME], rows.noise[t] = 1, variances[0] * one["noise_terms"][0]
+        rows.drive[t] = one["inflow_m3"] - one["supply_m3"] - one["export_m3"]
+        for meter in range(2):
+            rows.design[t, STATES - 2 + meter] = one["flows_m3h"][meter]
+            rows.process[t, INFLOW + meter] = one["swapped"][meter] * _SWAPPED_FACTOR_SD**2
+        variance = one["spike_m6"] + (_SLACK_SD * one["slack_m3"]) ** 2
+        for term in range(1, len(variances)):
+            variance += variances[term] * one["noise_terms"][term]
+        rows.process[t, VOLUME] = anything_m6 if one["unmetered"] else variance
+
+        metered = 0.0 if one["unmetered"] else 1.0
+        weights[0] = weights[1] = weights[2] = weights[3] = one["step_h"]
+        weights[4] = metered * one["steady_inflow_m3"]
+        weights[5] = -metered * one["steady_supply_m3"]
+        weights[6] = -metered * one["step_h"] * one["high_share"]
+        weights[7] = -metered * one["step_h"] * (1 - one["high_share"])
+        for link in range(len(weights)):
+            mean_weights[link] = weights[link]
+        mean_weights[4], mean_weights[5] = metered * one["inflow_m3"], -metered * one["supply_m3"]
 
 
 def prior_covariance(site: Site, spreads: Spreads, flow_m3h: float) -> Floats:

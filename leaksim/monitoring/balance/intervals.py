@@ -36,15 +36,16 @@ INTERVAL = np.dtype(
         ("supply_m3", float),
         ("export_m3", float),
         ("flows_m3h", float, 2),  # into the tank at the stamp, from the inlet and from the outlets
-        ("switch_m6", float),  # variance from pumps and valves that switched between readings
-        ("change_m6", float),  # squared size of the other changes in flow
+        # What each learned variance multiplies: that of the level, then of the inflow, the outflow,
+        # any flow, a change in flow, and a pump or valve that switched between readings.
+        ("noise_terms", float, 6),
+        ("leap_m3", float),  # how far the flows moved since the row before
         ("spike_m6", float),
         ("slack_m3", float),  # what the instruments leave out, and an error in c1 would scale
-        ("agitation", float),  # how many times its usual variance the level has just now
         ("spoiled_rows", np.int32),
         ("unmetered", bool),
         ("outlier", bool),
-        ("swapped", bool, 2),
+        ("swapped", np.uint8, 2),
     ],
     align=True,
 )
@@ -73,7 +74,7 @@ class IntervalMaker:
         volumes_m3[:, unmetered] = 0
         made["inflow_m3"], made["supply_m3"], made["export_m3"] = volumes_m3
         made["unmetered"], made["spoiled_rows"] = unmetered, screening.spoiled_rows
-        made["switch_m6"], made["change_m6"], made["spike_m6"] = self._changes_m6(
+        switch_m6, change_m6, made["spike_m6"], made["leap_m3"] = self._changes(
             readings, screening, step_h
         )
 
@@ -85,8 +86,11 @@ class IntervalMaker:
         ] = np.nan
         net_m3 = np.where(unmetered, np.nan, volumes_m3[0] - volumes_m3[1] - volumes_m3[2])
         agitate(stored_m3, net_m3, self._memory[2], agitation)
-        made["stored_m3"], made["agitation"] = stored_m3, agitation
-        made["area_m2"] = self._area_m2(readings)
+        made["stored_m3"], made["area_m2"] = stored_m3, self._area_m2(readings)
+        squares_m6 = volumes_m3[0] ** 2, volumes_m3[1] ** 2 + volumes_m3[2] ** 2
+        made["noise_terms"] = np.column_stack(
+            [made["area_m2"] ** 2 * agitation, *squares_m6, step_h**2, change_m6, switch_m6]
+        )
 
         pressure_m = step_h[:0]
         if pressure := readings.of("pressure"):
@@ -154,8 +158,9 @@ class IntervalMaker:
         squares = [tank.surface_m2(level.values) ** 2 for tank, level in cells]
         return np.sqrt(sum(squares)) if squares else 1.0
 
-    def _changes_m6(self, readings: Readings, screening: Screening, step_h: Floats) -> Floats:
-        switch_m6, change_m6, spike_m6 = variances = np.zeros((3, len(readings)))
+    def _changes(self, readings: Readings, screening: Screening, step_h: Floats) -> Floats:
+        """Squared volumes at stake in switches, other changes and spikes; and all changes' size."""
+        switch_m6, change_m6, spike_m6, leap_m3 = changes = np.zeros((4, len(readings)))
         for index, series in enumerate(readings.series[: len(self._last) - 2]):
             flow_m3h = np.append(self._last[1 + index], series.values)
             self._last[1 + index] = flow_m3h[-1]
@@ -166,8 +171,9 @@ class IntervalMaker:
             # A switch at an unknown moment between spot readings has a twelfth of this variance.
             switch_m6 += squared_m6 * switched * (1 / 12 if series.instant else 1e-3)
             change_m6 += squared_m6 * ~switched
+            leap_m3 += change_m3h * step_h
             spike_m6 += squared_m6 * 4 * screening.spiked[index]
         # A second spike may hide behind the first.
         before_m6, self._last[-1] = np.append(self._last[-1], spike_m6[:-1]), spike_m6[-1]
         spike_m6 += before_m6 / 4
-        return variances
+        return changes

@@ -6,7 +6,7 @@ import numpy as np
 
 from leaksim.estimators.arrays import Floats
 from leaksim.estimators.shocks import Hindsight
-from leaksim.monitoring.balance.equations import Noise, noise_terms
+from leaksim.monitoring.balance.equations import Noise
 from leaksim.monitoring.balance.intervals import Intervals
 
 _USUAL_METER_NOISE = 0.015
@@ -55,9 +55,14 @@ def first_guess(intervals: Intervals) -> Noise:
     return _floored(noise, intervals)
 
 
-def improved(noise: Noise, guess: Noise, intervals: Intervals, hindsight: Hindsight) -> Noise:
-    """One fixed-point step. The guess counts as a few observations, so nothing collapses early."""
-    shares = noise_terms(intervals) * noise.variances[:, None]
+def improved(
+    noise: Noise, guess: Noise, intervals: Intervals, hindsight: Hindsight
+) -> tuple[Noise, bool]:
+    """One fixed-point step, and whether it moved every variance by less than its own error.
+
+    The guess counts as a few observations, so nothing collapses early.
+    """
+    shares = intervals["noise_terms"].T * noise.variances[:, None]
     shares[1:, intervals["unmetered"]] = 0
     found, expected = (
         np.append(shares[0] @ part[:, 0], shares[1:] @ part[:, 1])
@@ -71,7 +76,9 @@ def improved(noise: Noise, guess: Noise, intervals: Intervals, hindsight: Hindsi
         degrees_of_freedom=float(expected[1:].sum()),
         rows=int(np.count_nonzero(hindsight.noise_expected[:, 0])),
     )
-    return _floored(learned, intervals)
+    learned = _floored(learned, intervals)
+    moved = np.log(learned.variances / noise.variances) ** 2 * (expected + _GUESS_ROWS)
+    return learned, bool(moved.max() < 1)
 
 
 def _floored(noise: Noise, intervals: Intervals) -> Noise:

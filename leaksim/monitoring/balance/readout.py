@@ -74,8 +74,8 @@ def unknowns_covariance(covariances: Floats, noise: Noise, site: Site) -> Floats
     floor_h = np.hypot(
         _SKEW_FLOOR_STEPS * noise.step_h, _SKEW_FLOOR_SHARE * min(between_h, noise.step_h / 7)
     )
-    pull = covariances[:, UNKNOWNS, -1] * (floor_h / covariances[:, -1:, -1])
-    return own + pull[:, :, None] * pull[:, None, :]
+    pull = covariances[:, UNKNOWNS, -1].T * (floor_h / covariances[:, -1, -1])
+    return (own.T + pull[:, None] * pull).T
 
 
 def within_physics(means: Floats, covariances: Floats) -> Floats:

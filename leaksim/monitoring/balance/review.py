@@ -161,8 +161,8 @@ class Review:
     def _diagnose(self, onsets: Integers, given: list[Change], row: int, age_rows: int) -> Change:
         history = self.history
         hindsight, intervals = history.hindsight(onsets[0], self.noise, given, onsets)
-        moves_m6 = (intervals["change_m6"] + 1e3 * intervals["switch_m6"])[onsets - history.now]
-        leapt = moves_m6 > (_LEAP_SHARE * self.noise.flow_m3h * self.noise.step_h) ** 2
+        usual_m3 = self.noise.flow_m3h * self.noise.step_h
+        leapt = intervals["leap_m3"][onsets - history.now] > _LEAP_SHARE * usual_m3
         context = self._context(given, row, leapt)
         change = diagnose(hindsight, onsets, history.now, self._spread(age_rows), context)
         change.onset, change.reviewed_row = history.moment(change.row), history.now

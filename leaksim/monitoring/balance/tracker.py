@@ -185,7 +185,7 @@ class Tracker:
                 else max(self.noise.rows, min(now, 512))
             )
             agenda.learn_row = now + min(max(known // 2, 1), 2 * _LEARNING_ROWS)
-        if alarmed or due or learns or now % CHECKPOINT_ROWS == 0:
+        if alarmed or due or learns or now % (2 * CHECKPOINT_ROWS) == 0:
             self._limits = sensitivity.limits(
                 self.noise, history.bank.history, self._alarms_per_year, self._stuck_m3()
             )
@@ -233,10 +233,10 @@ class Tracker:
         noise = guess
         if self.noise.rows >= _FEWEST_ROWS_TO_ALARM:
             noise = replace(guess, variances=self.noise.variances)
-        for _ in range(8 if history.now - start < 2000 else 4 if young else 1):
+        for _ in range(8 if history.now - start < 2000 else 2 if young else 1):
             hindsight, intervals = history.hindsight(start, noise, self._ledger.changes, _NO_ONSETS)
-            before, noise = noise, improved(noise, guess, intervals, hindsight)
-            if np.abs(np.log(noise.variances / before.variances)).max() < 0.15:
+            noise, settled = improved(noise, guess, intervals, hindsight)
+            if settled:
                 break
         if noise.rows >= min(self.noise.rows, 4 * _FEWEST_ROWS_TO_ALARM):
             self.noise = noise
