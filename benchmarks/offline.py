@@ -2,7 +2,7 @@
 
     python -m benchmarks.offline [accuracy|epanet|speed] [--first-seed N] [--sites N]
 
-Seeds below 1,000 were used in development; the defaults start above them.
+Seeds below 2,000 were used in development; the defaults start above them.
 """
 
 import argparse
@@ -242,7 +242,7 @@ def speed(seed):
 def main(arguments=()):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=["accuracy", "epanet", "speed"])
-    parser.add_argument("--first-seed", type=int, default=1000)
+    parser.add_argument("--first-seed", type=int, default=2000)
     parser.add_argument("--sites", type=int, default=210)
     options = parser.parse_args(arguments)
     parts = {

@@ -205,7 +205,7 @@ class _Screen:
         sds_m3 = []
         for index, cell_m3 in zip(self.levels, cells_m3, strict=True):
             # With one cell the meters predict the level, which leaves a flatter series to test.
-            tested_m3 = cell_m3 - filled_m3 if len(cells_m3) == 1 else cell_m3
+            tested_m3 = cell_m3 - filled_m3 * (len(cells_m3) == 1)
             least_m3 = max(resolution(cell_m3) / 3 * _is_rounded(cell_m3), self.noise_m3)
             found = find_spikes(
                 tested_m3,
@@ -215,10 +215,15 @@ class _Screen:
                 np.isfinite(cell_m3),
                 len(cells_m3) == 1,
             )
+            # The end of a freeze also stands out, but it repeats the reading before it.
+            repeats = np.diff(cell_m3, prepend=np.nan) == 0
             self.spikes[index] = found.rows
-            self.gross[index] = found.gross & (np.abs(tested_m3 - found.expected) > mistimed_m3)
             self._blank(index, found.rows)
-            cell_m3[found.rows] = np.nan
+            read_m3, cell_m3[found.rows & ~repeats] = cell_m3.copy(), np.nan
+            # A bad flow also makes a bump in the balance, but leaves the level on its line.
+            bump_m3 = np.abs(tested_m3 - found.expected)
+            off_line = np.abs(read_m3 - bridged(cell_m3, self.time_s)) > bump_m3 / 2
+            self.gross[index] = found.gross & off_line & (bump_m3 > mistimed_m3)
             sds_m3.append(found.sd)
         # A reading less the mean of two others has 1.5 times the variance of one.
         noise_m3 = np.linalg.norm(sds_m3, axis=0) / np.sqrt(1.5)
@@ -290,8 +295,8 @@ class _Screen:
 
 def _roughness(values: Floats) -> Floats:
     """The noise around each row as a multiple of the usual: water that falls in makes waves."""
-    steps = np.abs(np.diff(bridged(values, np.arange(len(values) + 0.0))))
-    chunks = np.pad(steps, (1, -len(values) % _ROUGH_ROWS), "reflect").reshape(-1, _ROUGH_ROWS)
+    bends = np.abs(np.diff(bridged(values, np.arange(len(values) + 0.0)), 2))
+    chunks = np.pad(bends, (2, -len(values) % _ROUGH_ROWS), "reflect").reshape(-1, _ROUGH_ROWS)
     local = np.quantile(chunks, 0.4, axis=1)
     ratio = windows(local, 1).max(axis=1) / (np.median(local) or np.inf)
     return np.repeat(np.where(ratio > 2.5, ratio, 1.0), _ROUGH_ROWS)[: len(values)]

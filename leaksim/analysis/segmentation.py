@@ -57,6 +57,7 @@ def segment(ledger: Ledger, screened: Screened, site: Site) -> Segmentation:
     design = Design(ledger, blocks, prior, targets)
 
     swaps = _meter_swaps(design, site)
+    noise.free_impulses(noise.regression(design).fit(swaps))
     regression = noise.calibrated(design, swaps)
     proposed, path = lasso_changes(regression)
     fit = refine(regression.fit([*swaps, *proposed]), pulses=False)

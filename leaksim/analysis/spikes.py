@@ -70,12 +70,12 @@ def find_spikes(
 def unsettled_variance(values: Floats, spikes: Spikes) -> Floats:
     """The variance of readings in spells where most are wild, since the others are no better."""
     off = np.nan_to_num(values - spikes.expected)
-    wild_share = _running_mean(1.0 * (np.abs(off) > 2.5 * spikes.sd), _SPELL_REACH)
-    in_spell = _running_mean(1.0 * (wild_share > 0.5), _SPELL_REACH // 2) > 0
+    wild_share = _running_mean(np.abs(off) > 2.5 * spikes.sd, _SPELL_REACH)
+    in_spell = _running_mean(wild_share > 0.5, _SPELL_REACH // 2) > 0
     return np.where(in_spell, _running_mean(off**2, _SPELL_REACH), 0)
 
 
-def _running_mean(values: Floats, reach: int) -> Floats:
+def _running_mean(values: Floats | Flags, reach: int) -> Floats:
     return np.convolve(np.pad(values, reach), np.ones(2 * reach + 1), "valid") / (2 * reach + 1)
 
 
