@@ -10,7 +10,7 @@ from leaksim.model.errors import InputError
 def main() -> None:
     # Imports make many objects that live to the end. Searching them for cycles, as they
     # appear and again at exit, would add 0.3 s to every run.
-    gc.set_threshold(100_000)
+    gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
 
     from leaksim.cli.commands import app
