@@ -8,10 +8,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from leaksim.model.bundled import SCENARIOS
+from leaksim.model.bundled import SCENARIOS, STRATEGIES
 from leaksim.model.errors import InputError
 from leaksim.model.network import Network
-from leaksim.model.scenario_outflow import BackgroundLoss, Demand, Leak
+from leaksim.model.scenario_outflow import BackgroundLoss, Demand, Leak, file_beside_scenario
 from leaksim.model.scenario_sensors import Sensors
 from leaksim.model.scenario_supply import FloatValve, Period, Pump, SimulatedTank, ZonePressure
 from leaksim.model.schema import (
@@ -26,6 +26,7 @@ from leaksim.model.schema import (
     suggestion,
 )
 from leaksim.model.site import Price
+from leaksim.model.strategy import StrategySettings
 from leaksim.model.units import DAY_S, HOUR_S, YEAR_S
 from leaksim.model.yaml_files import load_model
 
@@ -99,12 +100,19 @@ class Scenario(Section):
 
     @field_validator("strategy")
     @classmethod
-    def _find_strategy_file(cls, strategy: Any, info: ValidationInfo) -> Any:
-        if isinstance(strategy, str) and strategy.strip().lower().rstrip("/.").endswith(".py"):
+    def _check_strategy(cls, strategy: str | dict[str, Any], info: ValidationInfo) -> Any:
+        if isinstance(strategy, dict):
+            StrategySettings.model_validate(strategy)
+            return strategy
+        name = strategy.strip().lower()
+        if name.endswith(".py"):
             raise ValueError("a scenario never runs code. Give a Python file with --strategy")
-        if isinstance(strategy, str) and strategy.lower().endswith((".yaml", ".yml")):
-            return str(((info.context or {}).get("folder", Path()) / strategy).resolve())
-        return strategy
+        if name.endswith((".yaml", ".yml")):
+            return str(file_beside_scenario(Path(strategy), info))
+        presets = sorted(path.stem for path in STRATEGIES.glob("*.yaml"))
+        if name not in presets:
+            raise ValueError(f"{strategy!r} is not a strategy. {suggestion(name, presets)}")
+        return name
 
     @model_validator(mode="after")
     def _check_size(self) -> Self:

@@ -4,10 +4,17 @@ import math
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from leaksim.model.channels import TimeColumn
-from leaksim.model.scenario_supply import Period
+from leaksim.model.scenario_supply import Elapsed, Period
 from leaksim.model.schema import (
     AnyCase,
     Area,
@@ -40,6 +47,13 @@ def _named_pattern(given: Any) -> Any:
         advice = suggestion(given.lower(), list(DAILY_PATTERNS))
         raise ValueError(f"{given!r} is neither a list of numbers nor a known pattern. {advice}")
     return DAILY_PATTERNS[given.lower()]
+
+
+def file_beside_scenario(file: Path, info: ValidationInfo) -> Path:
+    path = (info.context or {}).get("folder", Path()) / file
+    if not path.is_file():
+        raise ValueError(f"there is no file {path}. Give its path from the scenario's folder")
+    return path.resolve()
 
 
 _Weights = tuple[Annotated[float, Field(ge=0)], ...]
@@ -83,19 +97,13 @@ class RandomDraws(Section):
 class ReplayedSeries(Section):
     """Demand from a log. Its first row plays at the start of the run."""
 
-    file: Path = Field(description="The log, relative to the scenario file.")
+    file: Annotated[Path, AfterValidator(file_beside_scenario)] = Field(
+        description="The log, relative to the scenario file."
+    )
     column: str = Field(description="The column or tag that holds the flow.")
     unit: str = Field(description="The unit of that flow.")
     time: TimeColumn | None = Field(None, description="As in a site file.")
     repeat: bool = Field(False, description="Whether to start again when the log runs out.")
-
-    @field_validator("file")
-    @classmethod
-    def _find_file(cls, file: Path, info: ValidationInfo) -> Path:
-        path = (info.context or {}).get("folder", Path()) / file
-        if not path.is_file():
-            raise ValueError(f"there is no file {path}. Give its path from the scenario's folder")
-        return path.resolve()
 
     @field_validator("unit")
     @classmethod
@@ -183,7 +191,7 @@ class Intermittence(Section):
 class Leak(Section):
     """A new leak. Its flow goes as pressure to the power n1."""
 
-    start_s: Duration = Field(alias="start", ge=0, description="Time from the start of the run.")
+    start_s: Elapsed = Field(alias="start", ge=0, description="Time from the start of the run.")
     flow_m3h: Flow | None = Field(
         None, alias="flow", gt=0, description="Full flow at high pressure."
     )
@@ -198,7 +206,7 @@ class Leak(Section):
         0.0, alias="growth", ge=0, description="Time to grow steadily from nothing to full flow."
     )
     intermittent: Intermittence | None = Field(None, description="Leave out for a steady leak.")
-    repair_s: Duration | None = Field(
+    repair_s: Elapsed | None = Field(
         None, alias="repair", description="Time of the repair, from the start of the run."
     )
 

@@ -3,15 +3,16 @@
 from collections.abc import Iterator
 from typing import Annotated, Generic, Literal, Self, TypeVar
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from leaksim.model.channels import ROLES, Role
-from leaksim.model.scenario_supply import Period
+from leaksim.model.scenario_supply import Elapsed, Period
 from leaksim.model.schema import (
     AnyCase,
     Duration,
     Flow,
     KeyedError,
+    Length,
     OneOrMany,
     Pressure,
     Section,
@@ -21,13 +22,16 @@ from leaksim.model.schema import (
 from leaksim.model.units import Dimension, unit_factor
 
 FaultKind = Literal["step", "drift", "freeze", "spikes", "dropout"]
+# Beyond these, a value is far likelier to be a percentage in the wrong form than a real meter.
+_MOST_NOISE = 0.25
+_LEAST_FACTOR = 0.1
 
 
 class Fault(Section):
     """Something that goes wrong with one sensor."""
 
     kind: Annotated[FaultKind, AnyCase] = Field(description="What goes wrong.")
-    start_s: Duration = Field(alias="start", ge=0, description="Time from the start of the run.")
+    start_s: Elapsed = Field(alias="start", ge=0, description="Time from the start of the run.")
     duration_s: Duration | None = Field(
         None,
         alias="duration",
@@ -77,13 +81,33 @@ class Meter(Sensor[MeterFault]):
     reading: Annotated[Literal["instant", "mean", "total"], AnyCase] = Field(
         "mean", description="A spot value, the mean since the last row, or a running counter."
     )
-    factor: float = Field(1.0, gt=0, description="True flow is this factor times the reading.")
-    noise: Share = Field(0.0, ge=0, le=1, description="Standard deviation, as a share of the flow.")
+    factor: Share = Field(1.0, description="True flow is this factor times the reading.")
+    noise: Share = Field(0.0, ge=0, description="Standard deviation, as a share of the flow.")
     noise_floor_m3h: Flow = Field(
         0.0, alias="noise_floor", ge=0, description="Further noise that is there at any flow."
     )
     resolution_m3h: Flow = Field(0.0, alias="resolution", ge=0, description="Step of rounding.")
     pulse_m3: Volume = Field(0.0, alias="pulse", ge=0, description="A counter's smallest step.")
+
+    @field_validator("factor")
+    @classmethod
+    def _check_factor(cls, factor: float) -> float:
+        if factor < _LEAST_FACTOR:
+            raise ValueError(
+                f"found {factor:g}, but it is true flow over the reading. "
+                "For a meter that reads 2% low, write 1.02"
+            )
+        return factor
+
+    @field_validator("noise")
+    @classmethod
+    def _check_noise(cls, noise: float) -> float:
+        if noise > _MOST_NOISE:
+            raise ValueError(
+                f"that is {noise:.0%} of the flow, over the limit of {_MOST_NOISE:.0%}. "
+                "Write a percentage with its sign, such as 1 %"
+            )
+        return noise
 
     @model_validator(mode="after")
     def _check_rounding(self) -> Self:
@@ -104,6 +128,13 @@ class Gauge(Sensor[GaugeFault]):
     resolution_m: Pressure = Field(0.0, alias="resolution", ge=0, description="Step of rounding.")
 
 
+class LevelGauge(Gauge):
+    """A level sensor."""
+
+    noise_m: Length = Field(0.0, alias="noise", ge=0, description="Standard deviation.")
+    resolution_m: Length = Field(0.0, alias="resolution", ge=0, description="Step of rounding.")
+
+
 def logged_dimension(role: Role, sensor: Meter | Gauge) -> Dimension:
     if isinstance(sensor, Meter):
         return "volume" if sensor.reading == "total" else "flow"
@@ -116,7 +147,7 @@ class Sensors(Section):
     inflow: Meter = Field(description="Water that enters the zone.")
     supply: Meter | None = Field(None, description="Water delivered to customers.")
     export: Meter | None = Field(None, description="Water that leaves for another zone.")
-    level: Gauge | None = Field(None, description="The tank's level.")
+    level: LevelGauge | None = Field(None, description="The tank's level.")
     pressure: Gauge | None = Field(None, description="The zone's pressure.")
     gaps: Annotated[tuple[Period, ...], OneOrMany] = Field(
         (), max_length=1000, description="Periods in which the logger writes no rows."

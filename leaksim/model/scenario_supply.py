@@ -2,9 +2,9 @@
 
 import re
 from itertools import pairwise
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from leaksim.model.schema import (
     AnyCase,
@@ -21,6 +21,7 @@ from leaksim.model.tank import Tank
 
 _CLOCK = r"([01]?\d|2[0-3]|24(?=:00)):([0-5]\d)"
 _WINDOW = re.compile(rf"\s*{_CLOCK}\s*(?:-|–|to)\s*{_CLOCK}\s*")
+_DATE = re.compile(r"\d+[-/.]\d+[-/.]\d+")
 
 
 def window_minutes(text: str) -> tuple[int, int]:
@@ -40,10 +41,20 @@ def _checked_window(text: str) -> str:
     return text
 
 
+def _refuse_date(given: Any) -> Any:
+    if _DATE.match(str(given)):
+        raise ValueError(f"found the date {given}. Count from the run's start, such as 21 d")
+    return given
+
+
+Elapsed = Annotated[Duration, BeforeValidator(_refuse_date)]
+"""A moment, as the time since the start of the run."""
+
+
 class Period(Section):
     """A stretch of the run."""
 
-    start_s: Duration = Field(alias="start", ge=0, description="Time from the start of the run.")
+    start_s: Elapsed = Field(alias="start", ge=0, description="Time from the start of the run.")
     duration_s: Duration = Field(alias="duration", ge=1, description="How long it lasts.")
 
 
@@ -125,6 +136,22 @@ class Pump(Section):
             raise KeyedError(("reserve",), "it applies outside tariff hours. Add hours")
         if self.reserve_m is not None and self.reserve_m >= self.on_below_m:
             raise KeyedError(("reserve",), "it is not below on_below. Lower it")
+        return self
+
+    @model_validator(mode="after")
+    def _check_lift(self) -> Self:
+        if not self.curve:
+            if self.lift_m:
+                raise KeyedError(("lift",), "a fixed flow ignores it. Remove it, or give a curve")
+            return self
+        least_m, most_m = self.lift_m + self.on_below_m, self.lift_m + self.off_above_m
+        lowest_m, highest_m = self.curve[-1][1], self.curve[0][1]
+        if most_m <= lowest_m or least_m >= highest_m:
+            raise KeyedError(
+                ("lift",),
+                f"with the tank's level the pump works against {least_m:.3g} to {most_m:.3g} m, "
+                f"off its curve of {lowest_m:.3g} to {highest_m:.3g} m. Give a lift on the curve",
+            )
         return self
 
 

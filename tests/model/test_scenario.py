@@ -18,6 +18,7 @@ leaks:
 sensors:
   inflow: {noise: 1 %}
 """
+CURVE = "curve: [[0 L/s, 70 m], [50 L/s, 30 m]]"
 
 
 @pytest.mark.parametrize(
@@ -36,6 +37,16 @@ sensors:
         ("4 m\n", "4 m\n  hours: 22-6\n", r"line 7: pump.hours: .*like 22:00-06:30"),
         ("tank: {area: 100 m2, height: 5 m}", "", r"line 3: pump: there is no tank"),
         ("duration", "strategy: mine.py\nduration", r"line 1: strategy: .*never runs code"),
+        ("duration", "strategy: homogenous\nduration", r"line 1: strategy: .*mean 'homogeneous'"),
+        ("duration", "strategy: mine.yaml\nduration", r"line 1: strategy: there is no file"),
+        ("duration", "strategy:\n  memroy: 1 h\nduration", r"line 2: strategy.memroy: .*'memory'"),
+        ("12 h", "2024-01-09", r"line 10: leaks\[0\].start: found the date .* such as 21 d"),
+        ("noise: 1 %", "noise: 0.5", r"line 12: sensors.inflow.noise: that is 50% .*its sign"),
+        ("noise: 1 %", "factor: 2 %", r"line 12: sensors.inflow.factor: .*write 1.02"),
+        ("1 %}", "1 %}\n  level: {noise: 1 %}", r"line 13: sensors.level.noise: .*unit of length"),
+        ("4 m\n", "4 m\n  lift: 9 m\n", r"line 7: pump.lift: a fixed flow ignores it"),
+        ("flow: 100 m3/h", CURVE, r"line 3: pump.lift: .*2 to 4 m, off its curve of 30 to 70 m"),
+        ("flow: 100 m3/h", f"{CURVE}\n  lift: 90 m", r"line 5: pump.lift: .*92 to 94 m"),
         ("duration", "format: 2\nduration", r"line 1: format"),
     ],
 )
