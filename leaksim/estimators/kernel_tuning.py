@@ -67,7 +67,7 @@ class KernelRidgeCV(KernelEstimator):
         *,
         validation: tuple[ArrayLike, ArrayLike] | None = None,
     ) -> Self:
-        data = rows, response, _ = self._training_data(X, y, sample_weight)
+        data = rows, _, _ = self._training_data(X, y, sample_weight)
         if len(rows) < 3:
             raise ValueError(f"Tuning needs at least 3 rows, but X has {len(rows)}.")
         if validation is not None and self.cv is not None:
@@ -78,7 +78,7 @@ class KernelRidgeCV(KernelEstimator):
             data,
             bool(self.fit_intercept),
             alphas=None if self.alphas is None else checked_grid("alphas", self.alphas),
-            folds=None if self.cv is None else folds_of(self.cv, rows, response),
+            folds=None if self.cv is None else folds_of(self.cv, *data),
             validation=None if validation is None else held_out,
         )
         best = self._search(scorer, self._kernels(rows))

@@ -167,9 +167,9 @@ class LassoCV(_SparseEstimator):
         self.tol = tol
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        data = rows, response, _ = self._training_data(X, y, sample_weight)
+        data = rows, _, _ = self._training_data(X, y, sample_weight)
         solver = self._solver(rows.shape[1])
-        folds = folds_of(5 if self.cv is None else self.cv, rows, response)
+        folds = folds_of(5 if self.cv is None else self.cv, *data)
         errors = []
         if is_wide(rows):
             loss = loss_of(*data, self.fit_intercept)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import reduce
+from itertools import pairwise
 from numbers import Integral
 from operator import add
 from typing import Any
@@ -94,15 +95,19 @@ def split(rows: Floats, response: Floats, weights: Floats | None, fold: Fold) ->
     return take(rows, response, weights, others), take(rows, response, weights, test)
 
 
-def folds_of(cv: Any, rows: Floats, response: Floats) -> list[Fold]:
+def _blocks(count: int, row_count: int, weights: Floats | None) -> list[Fold]:
+    """Consecutive blocks that share out the rows evenly. Rows of weight zero do not count."""
+    present = np.arange(row_count) if weights is None else np.flatnonzero(weights)
+    if count > len(present):
+        raise ValueError(f"cv asks for {count} folds, but X has only {len(present)} rows to use.")
+    edges = [0, *(int(block[0]) for block in np.array_split(present, count)[1:]), row_count]
+    return [(None, slice(start, stop)) for start, stop in pairwise(edges)]
+
+
+def folds_of(cv: Any, rows: Floats, response: Floats, weights: Floats | None) -> list[Fold]:
     """Folds from a count of consecutive blocks, a splitter, or (train, test) pairs of indices."""
     if isinstance(cv, Integral):
-        count = checked_count("cv", cv, low=2)
-        if count > len(rows):
-            raise ValueError(f"cv asks for {count} folds, but X has only {len(rows)} rows.")
-        size, longer = divmod(len(rows), count)
-        edges = [fold * size + min(fold, longer) for fold in range(count + 1)]
-        return [(None, slice(*edges[fold : fold + 2])) for fold in range(count)]
+        return _blocks(checked_count("cv", cv, low=2), len(rows), weights)
     if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
         raise ValueError(f"cv must be a count, a splitter or (train, test) pairs, not {cv!r}.")
     index = np.arange(len(rows))

@@ -1,7 +1,7 @@
 """Least trimmed squares: the fit to the rows that agree best, whatever the others hold."""
 
 import math
-from numbers import Integral, Real
+from numbers import Real
 from statistics import NormalDist
 from typing import Self
 
@@ -82,10 +82,10 @@ class LeastTrimmedSquares(LinearEstimator):
                 f"Trimming needs more rows than its {parameter_count} parameters, "
                 f"but there are {row_count}."
             )
-        if isinstance(self.keep, Integral):
-            count = int(self.keep)
-        elif isinstance(self.keep, Real) and 0 < self.keep <= 1:
+        if isinstance(self.keep, Real) and 0 < self.keep <= 1:
             count = math.ceil(round(self.keep * row_count, 6))
+        elif isinstance(self.keep, Real) and float(self.keep).is_integer():
+            count = int(self.keep)
         else:
             raise ValueError(
                 f"keep must be a share in (0, 1] or a whole count of rows, not {self.keep!r}."

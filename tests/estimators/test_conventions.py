@@ -141,3 +141,19 @@ def test_estimators_that_need_no_compiler_import_none():
         "sys.exit(bool({'numba', 'sklearn', 'pandas', 'scipy'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize("estimator", [LassoCV(cv=5), KernelRidgeCV(cv=5, gammas=[0.3])])
+def test_folds_pass_over_a_long_run_of_rows_without_weight(estimator):
+    rng = np.random.default_rng(3)
+    X = rng.normal(size=(60, 3))
+    y = X @ [2.0, 0.0, -1.0] + rng.normal(size=60)
+    expected = estimator.fit(X[20:], y[20:]).predict(X[20:])
+    weighted = estimator.fit(X, np.r_[y[:20] + 99, y[20:]], sample_weight=np.arange(60) >= 20)
+    assert weighted.predict(X[20:]) == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize(("keep", "rows"), [(30.0, 30), (1, 40)])
+def test_keep_is_read_by_its_value_and_not_its_type(keep, rows):
+    X, y = np.split(np.random.default_rng(3).normal(size=(40, 2)), 2, axis=1)
+    assert LeastTrimmedSquares(keep=keep).fit(X, y).support_.sum() == rows
