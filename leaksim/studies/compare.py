@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 
+import numpy as np
 import pandas as pd
 
 from leaksim.model.errors import InputError
+from leaksim.model.events import Estimate
 from leaksim.model.scenario import Scenario, ScenarioSource, load_scenario
+from leaksim.model.units import HOUR_S
 from leaksim.monitoring.strategies import STRATEGY_NAMES, StrategySource, load_strategy
 from leaksim.simulation.random_sites import HISTORY_S
 from leaksim.simulation.simulate import simulate_scenario
@@ -39,7 +42,8 @@ def compare_strategies(
     Parameters
     ----------
     strategies
-        Names, YAML files or strategy objects. By default, every bundled one.
+        Names, YAML files or strategy objects. By default, those of `STRATEGY_NAMES` and the
+        scenario's own.
     seed
         The first seed. By default, each scenario's own.
     false_alarms_per_year
@@ -81,6 +85,7 @@ class _Study:
         self.runs = seeded_runs(scenario, seeds)
         self.history_s = _history_s(scenario)
         self.healthy = healthy_runs(scenario, self.history_s, seeds)
+        self.span_h = scenario.step_s / HOUR_S, (scenario.duration_s - self.history_s) / HOUR_S
 
     def tables(self, batches: Batches, wanted_rate: float | None) -> dict[str, pd.DataFrame]:
         jobs = [(run, self.strategies, self.history_s) for run in self.healthy]
@@ -95,9 +100,9 @@ class _Study:
         )
         runs = self._runs_table(trials)
         return {
-            "summary": _summary(runs),
+            "summary": _summary(runs, self.span_h),
             "thresholds": _thresholds_table(peaks, rate),
-            "tradeoff": _tradeoff(trials),
+            "tradeoff": _tradeoff(trials, self.span_h),
             "runs": runs,
             "trajectories": pd.concat(trials[0].trajectories, names=["strategy"]).reset_index(0),
         }
@@ -112,11 +117,16 @@ class _Study:
 
 
 def _named(sources: Sequence[StrategySource] | None, scenario: Scenario) -> Strategies:
-    # Without a supply meter there is no balance to forget, and every strategy does the same.
-    default = STRATEGY_NAMES if scenario.sensors.supply else ["adaptive"]
-    strategies = [load_strategy(source) for source in sources or default]
+    strategies = [load_strategy(source) for source in sources or _default_strategies(scenario)]
     names = _distinct([one.name for one in strategies], taken=(*BASELINE_DESCRIPTIONS, "truth"))
     return dict(zip(names, strategies, strict=True))
+
+
+def _default_strategies(scenario: Scenario) -> list[StrategySource]:
+    if not scenario.sensors.supply:
+        return ["adaptive"]  # there is no balance to forget, and every strategy does the same
+    own = [] if scenario.strategy in STRATEGY_NAMES else [scenario.strategy]
+    return [*STRATEGY_NAMES, *own]
 
 
 def _distinct(names: list[str], taken: Sequence[str] = ()) -> list[str]:
@@ -137,18 +147,24 @@ def _history_s(scenario: Scenario) -> float:
     return min(onsets_s, default=min(HISTORY_S, scenario.duration_s / 2))
 
 
-def _summary(runs: pd.DataFrame) -> pd.DataFrame:
-    summarise = {"h": intervals.geometric_mean, "m3/h": intervals.positive_mean}
+def _summary(runs: pd.DataFrame, span_h: tuple[float, float]) -> pd.DataFrame:
     rows = []
     for (name, baseline), group in runs.groupby(["strategy", "baseline"], sort=False):
         for measure, values in group.filter(MEASURES).dropna(axis=1, how="all").items():
-            counted = measure in ("missed_share", "wrong_diagnosis_share", "unsettled_share")
-            method = intervals.share if counted else intervals.positive_mean
-            estimate = summarise.get(MEASURES[measure].unit, method)(values.dropna())
+            estimate = _over_seeds(measure, values.dropna(), span_h)
             rows.append(
                 {"strategy": name, "baseline": baseline, "measure": measure} | asdict(estimate)
             )
     return pd.DataFrame(rows)
+
+
+def _over_seeds(measure: str, values: pd.Series, span_h: tuple[float, float]) -> Estimate:
+    if measure in ("missed_share", "wrong_diagnosis_share", "unsettled_share"):
+        return intervals.share(values)
+    if MEASURES[measure].unit == "h":
+        return intervals.within(intervals.geometric_mean(values), *span_h)
+    most = 1 if measure == "negative_loss_share" else np.inf
+    return intervals.within(intervals.mean(values), 0, most)
 
 
 def _thresholds_table(peaks: dict[str, HealthyPeaks], rate: float) -> pd.DataFrame:
@@ -163,10 +179,6 @@ def _thresholds_table(peaks: dict[str, HealthyPeaks], rate: float) -> pd.DataFra
     )
 
 
-def _tradeoff(trials: list[Trial]) -> pd.DataFrame:
-    rows = [
-        row | {"baseline": row["strategy"] in BASELINE_DESCRIPTIONS}
-        for one in trials
-        for row in one.delays
-    ]
-    return intervals.delay_table(rows, ["strategy", "baseline", "false_alarms_per_year"])
+def _tradeoff(trials: list[Trial], span_h: tuple[float, float]) -> pd.DataFrame:
+    runs = pd.DataFrame(row for trial in trials for row in trial.delays)
+    return intervals.delay_table(runs, ["strategy", "baseline", "false_alarms_per_year"], span_h)

@@ -73,8 +73,10 @@ def study_detectability(
         (name, run, shares, week_s, thresholds if name == setups[0].name else {})
         for name, run in runs
     ]
-    rows = [row for found in batches.run(_delays, jobs) for row in found]
-    delays = intervals.delay_table(rows, ["setup", "baseline", "leak_share"])
+    trials = pd.DataFrame(row for found in batches.run(_delays, jobs) for row in found)
+    horizon_h = _HORIZON_WEEKS * week_s / HOUR_S
+    span_h = min(setup.scenario.step_s for setup in setups) / HOUR_S, horizon_h
+    delays = intervals.delay_table(trials, ["setup", "baseline", "leak_share"], span_h)
     delays.insert(3, "leak_m3h", delays["leak_share"] * demand_m3h)
     delays = delays.sort_values(["baseline", "setup", "leak_share"], ignore_index=True)
     return Detectability(
@@ -82,9 +84,9 @@ def study_detectability(
         seeds=seeds,
         false_alarms_per_year=rate,
         mean_demand_m3h=demand_m3h,
-        horizon_h=_HORIZON_WEEKS * week_s / HOUR_S,
+        horizon_h=horizon_h,
         delays=delays,
-        setups=_setups_table(delays, setups),
+        setups=_setups_table(trials, delays, setups),
     )
 
 
@@ -119,7 +121,12 @@ def _delays(
             score = baselines_for(run)[name](simulation)
             alarms_s[name] = first_alarm_s(leak, simulation.readings.time_s, score, threshold)
         for name, alarm_s in alarms_s.items():
-            where = {"setup": name, "baseline": name != setup, "leak_share": share}
+            where = {
+                "setup": name,
+                "baseline": name != setup,
+                "leak_share": share,
+                "seed": run.seed,
+            }
             rows.append(where | delay_measures(simulation, [leak], [alarm_s]))
     return rows
 
@@ -146,20 +153,25 @@ def _first_raised_s(simulation: Simulation, leak: Event, state: State, row: int)
     return None
 
 
-def _setups_table(delays: pd.DataFrame, setups: list[Setup]) -> pd.DataFrame:
+def _setups_table(trials: pd.DataFrame, delays: pd.DataFrame, setups: list[Setup]) -> pd.DataFrame:
     descriptions = BASELINE_DESCRIPTIONS | {setup.name: setup.description for setup in setups}
-    curves = dict(iter(delays.groupby("setup", sort=False)))
-    as_is_h = curves[setups[0].name]["delay_h"].to_numpy()
-    return pd.DataFrame(
-        {
-            "setup": name,
-            "baseline": name in BASELINE_DESCRIPTIONS,
-            "description": descriptions[name],
-            "speedup": intervals.geometric_mean(as_is_h / curve["delay_h"]).value,
-            "smallest_daily_leak_m3h": _daily_leak_m3h(curve),
-        }
-        for name, curve in curves.items()
-    )
+    log_delays = np.log(trials["delay_h"]).groupby([trials["setup"], trials["seed"]]).mean()
+    rows = []
+    for name, curve in delays.groupby("setup", sort=False):
+        # Setups share each seed's demand and onset, so they are compared seed by seed.
+        speedup = intervals.geometric_mean(np.exp(log_delays[setups[0].name] - log_delays[name]))
+        rows.append(
+            {
+                "setup": name,
+                "baseline": name in BASELINE_DESCRIPTIONS,
+                "description": descriptions[name],
+                "speedup": speedup.value,
+                "low": speedup.low,
+                "high": speedup.high,
+                "smallest_daily_leak_m3h": _daily_leak_m3h(curve),
+            }
+        )
+    return pd.DataFrame(rows)
 
 
 def _daily_leak_m3h(curve: pd.DataFrame) -> float:

@@ -1,7 +1,5 @@
 """Summaries over seeds, with 95% intervals. One seed gives no interval."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -19,10 +17,11 @@ def mean(values: ArrayLike) -> Estimate:
     return Estimate(value, float(value - margin), float(value + margin))
 
 
-def positive_mean(values: ArrayLike) -> Estimate:
-    """As `mean`, for something that cannot be negative."""
-    estimate = mean(values)
-    return Estimate(estimate.value, float(np.maximum(estimate.low, 0)), estimate.high)
+def within(estimate: Estimate, least: float, most: float) -> Estimate:
+    """Cut an interval to what is possible, which one from few seeds far overshoots."""
+    value = estimate.value
+    bounds = np.clip([estimate.low, estimate.high], min(least, value), max(most, value))
+    return Estimate(value, *bounds.tolist())
 
 
 def geometric_mean(values: ArrayLike) -> Estimate:
@@ -30,13 +29,14 @@ def geometric_mean(values: ArrayLike) -> Estimate:
     return Estimate(*np.exp([logs.value, logs.low, logs.high]).tolist())
 
 
-def delay_table(rows: list[dict[str, Any]], keys: list[str]) -> pd.DataFrame:
-    """The geometric mean of `delay_h`, and the mean `missed_share`, for each value of the keys."""
+def delay_table(runs: pd.DataFrame, keys: list[str], span_h: tuple[float, float]) -> pd.DataFrame:
+    """The geometric mean of `delay_h`, and the mean `missed_share`, for each value of the keys.
+
+    `span_h` holds the shortest and the longest delay that a run can give.
+    """
     summaries = []
-    for key, group in pd.DataFrame(rows, columns=[*keys, "delay_h", "missed_share"]).groupby(
-        keys, sort=False
-    ):
-        delay = geometric_mean(group["delay_h"])
+    for key, group in runs.groupby(keys, sort=False) if len(runs) else ():
+        delay = within(geometric_mean(group["delay_h"]), *span_h)
         summaries.append((*key, delay.value, delay.low, delay.high, group["missed_share"].mean()))
     return pd.DataFrame(summaries, columns=[*keys, "delay_h", "low", "high", "missed_share"])
 

@@ -30,6 +30,17 @@ class Marks:
         alarms = [self.found[true.id], *(one for one in self.false if _raised_during(one, true))]
         return min(alarm.raised_s or alarm.onset_s for alarm in alarms)
 
+    def wrong_diagnoses(self, true_events: Sequence[Event]) -> list[bool]:
+        """For each happening that was noticed, and each meter fault, whether it is not named right.
+
+        A missed leak is neither right nor wrong: it has a measure of its own.
+        """
+        return [
+            true.id in self.misnamed or true.id not in self.found
+            for true in true_events
+            if true.id in self.found or true.kind == "meter"
+        ]
+
 
 def mark_events(true_events: Sequence[Event], events: Sequence[Event]) -> Marks:
     """Pair each true event with one raised while it lasted, right names first."""

@@ -80,7 +80,7 @@ class Detectability:
     delays: pd.DataFrame
     """setup, baseline, leak_share, leak_m3h, delay_h, low, high, missed_share."""
     setups: pd.DataFrame
-    """setup, baseline, description, speedup, smallest_daily_leak_m3h. The first is `as-is`."""
+    """setup (`as-is` first), baseline, description, speedup, low, high, smallest_daily_leak_m3h."""
 
     def to_dict(self) -> dict[str, Any]:
         return {

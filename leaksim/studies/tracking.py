@@ -19,6 +19,7 @@ _ERRORS = {
     "supply_factor": "supply_factor_error",
 }
 _THINNED_ROWS = 600
+_ALWAYS = 1 - 1e-9  # a whole step, but for rounding
 
 
 def true_trajectory(simulation: Simulation) -> pd.DataFrame:
@@ -26,6 +27,8 @@ def true_trajectory(simulation: Simulation) -> pd.DataFrame:
     truth = simulation.truth
     if simulation.scenario.sensors.supply:
         table = truth[["time_s", *ESTIMATED]]
+        if (truth["high_pressure_share"] > _ALWAYS).all():
+            table = table.drop(columns="loss_low_m3h")  # it never flows, so nothing can show it
     else:
         table = truth[["time_s"]].assign(new_leak_m3h=truth.filter(regex="^leak_").sum(axis=1))
     return table.iloc[truth["time_s"].searchsorted(simulation.readings.time_s)].reset_index(
@@ -38,7 +41,7 @@ def thinned(trajectory: pd.DataFrame) -> pd.DataFrame:
 
 
 def tracking_measures(
-    estimates: pd.DataFrame, truth: pd.DataFrame, since_s: float, leaks: list[Event]
+    estimates: pd.DataFrame, truth: pd.DataFrame, since_s: float
 ) -> dict[str, float]:
     """Root-mean-square errors and the share of time with negative losses, from `since_s` on."""
     later = truth["time_s"] > since_s
@@ -47,16 +50,23 @@ def tracking_measures(
     losses = estimates.filter(regex="^loss_")
     if len(losses.columns):
         measures["negative_loss_share"] = float((losses[later] < 0).any(axis=1).mean())
+    return measures
+
+
+def settling_measures(
+    estimates: pd.DataFrame, truth: pd.DataFrame, leak: Event
+) -> dict[str, float]:
+    """Judged on the change since the day before the leak, so that a standing bias is left out.
+
+    A growing leak has no step to settle after.
+    """
     flows = estimates.filter(regex="_m3h$")
-    return measures | (_settling(flows, truth, leaks[0]) if leaks else {})
-
-
-def _settling(flows: pd.DataFrame, truth: pd.DataFrame, leak: Event) -> dict[str, float]:
-    """Judged on the change since the day before the leak, so that a standing bias is left out."""
     time_s, errors = truth["time_s"], flows - truth[flows.columns]
     before = time_s.between(leak.onset_s - DAY_S, leak.onset_s)
     running = time_s.between(leak.onset_s, leak.ended_s or np.inf, inclusive="right")
-    if not (leak.flow_m3h and before.any() and running.any() and len(flows.columns)):
+    if leak.growing or not (
+        leak.flow_m3h and before.any() and running.any() and len(flows.columns)
+    ):
         return {}
     misses = (errors[running] - errors[before].mean().fillna(0)).abs()
     astray = ~(misses <= SETTLED_SHARE * leak.flow_m3h.value).all(axis=1)

@@ -17,7 +17,7 @@ from leaksim.simulation.simulate import Simulation, simulate_scenario
 from leaksim.studies.baselines import baselines_for
 from leaksim.studies.false_alarms import period_peaks
 from leaksim.studies.marking import first_alarm_s, mark_events
-from leaksim.studies.tracking import thinned, tracking_measures, true_trajectory
+from leaksim.studies.tracking import settling_measures, thinned, tracking_measures, true_trajectory
 
 Strategies = Mapping[str, Strategy]
 """By the name to show."""
@@ -51,25 +51,27 @@ def run_trial(
     """`thresholds` are by detector and false-alarm rate; the measures are taken at `rate`."""
     simulation = simulate_scenario(run)
     time_s = simulation.readings.time_s
-    leaks = [event for event in simulation.true_events if event.kind == "leak"]
+    leaks, downstream = _leaks_to_find(simulation)
     truth = true_trajectory(simulation)
-    scores = _scores(simulation, strategies) if leaks else {}
+    scores = _scores(simulation, strategies) if leaks and not downstream else {}
     measures, trajectories = {}, {"truth": thinned(truth)}
-    downstream = any(leak.where == "downstream" for leak in leaks)
     for name, strategy in strategies.items():
         threshold = thresholds[name][rate]
         monitor = Monitor(simulation.site, strategy, threshold=threshold, downstream=downstream)
         estimates = pd.DataFrame(monitor.update(simulation.readings)).filter(truth.columns)
         measures[name] = _event_measures(simulation, leaks, monitor.events())
-        measures[name] |= tracking_measures(estimates, truth, run.start_s + history_s, leaks)
+        measures[name] |= tracking_measures(estimates, truth, run.start_s + history_s)
+        if leaks and not downstream:
+            measures[name] |= settling_measures(estimates, truth, leaks[0])
         trajectories[name] = thinned(estimates)
     delays = []
     for name, score in scores.items():
         for each_rate, threshold in thresholds[name].items():
             alarms_s = [first_alarm_s(leak, time_s, score, threshold) for leak in leaks]
-            where = {"strategy": name, "false_alarms_per_year": each_rate}
+            baseline = name not in strategies
+            where = {"strategy": name, "baseline": baseline, "false_alarms_per_year": each_rate}
             delays.append(where | delay_measures(simulation, leaks[:1], alarms_s[:1]))
-            if each_rate == rate and name not in strategies:
+            if each_rate == rate and baseline:
                 measures[name] = delay_measures(simulation, leaks, alarms_s)
     return Trial(measures, delays, trajectories)
 
@@ -83,6 +85,18 @@ def delay_measures(
         "delay_h": max(end_s - leaks[0].onset_s, simulation.scenario.step_s) / HOUR_S,
         "missed_share": alarms_s.count(None) / len(alarms_s),
     }
+
+
+def _leaks_to_find(simulation: Simulation) -> tuple[list[Event], bool]:
+    """The leaks that are timed, and whether they lie beyond a supply meter.
+
+    No strategy or baseline can see those, so they count only where there are no others.
+    """
+    leaks = [event for event in simulation.true_events if event.kind == "leak"]
+    if not simulation.scenario.sensors.supply:
+        return leaks, False
+    between = [leak for leak in leaks if leak.where == "between_meters"]
+    return (between, False) if between else (leaks, bool(leaks))
 
 
 def _scores(simulation: Simulation, strategies: Strategies) -> dict[str, Floats]:
@@ -99,9 +113,8 @@ def _event_measures(
 ) -> dict[str, float]:
     marks = mark_events(simulation.true_events, events)
     measures = {"false_events": float(len(marks.false))}
-    if simulation.true_events:
-        misnamed = [true.id in marks.misnamed for true in simulation.true_events]
-        measures["wrong_diagnosis_share"] = float(np.mean(misnamed))
+    if wrong := marks.wrong_diagnoses(simulation.true_events):
+        measures["wrong_diagnosis_share"] = float(np.mean(wrong))
     if leaks:
         alarms_s = [marks.raised_s(leak) for leak in leaks]
         measures |= delay_measures(simulation, leaks, alarms_s)

@@ -6,11 +6,12 @@ from pandas.testing import assert_frame_equal
 
 from leaksim.model.errors import InputError
 from leaksim.model.scenario import load_scenario
-from leaksim.monitoring.monitor import monitor_readings
-from leaksim.monitoring.strategies import load_strategy
+from leaksim.monitoring.monitor import Monitor, monitor_readings
+from leaksim.monitoring.strategies import STRATEGY_NAMES, load_strategy
 from leaksim.simulation.simulate import simulate_scenario
 from leaksim.simulation.variants import revised
 from leaksim.studies.compare import compare_strategies
+from leaksim.studies.trial import run_trial
 
 
 def hourly(name):
@@ -56,6 +57,54 @@ def test_the_result_is_plain_json_with_intervals(comparison, counts):
     assert content["strategies"] == ["none", "adaptive"]
     assert all(row["low"] <= row["value"] <= row["high"] for row in content["summary"])
     assert counts == [(done, len(counts)) for done in range(1, len(counts) + 1)]
+
+
+def test_the_figures_of_a_run_follow_from_the_monitor_and_the_scenario(comparison):
+    simulation = simulate_scenario(hourly("new-leak"))
+    threshold = comparison.thresholds.set_index("strategy")["threshold"]["adaptive"]
+    monitor = Monitor(simulation.site, threshold=threshold, downstream=False)
+    estimates = pd.DataFrame(monitor.update(simulation.readings))
+    onset_s = pd.Timestamp("2024-01-29 04:48Z").timestamp()
+    later = estimates[estimates["time_s"] > onset_s]
+    raised_s = min(event.raised_s for event in monitor.events() if event.raised_s > onset_s)
+    run = comparison.runs.query("strategy == 'adaptive' and seed == 1").iloc[0]
+    assert run["delay_h"] == pytest.approx((raised_s - onset_s) / 3600)
+    for measure, name, true in [
+        ("loss_high_error_m3h", "loss_high_m3h", 5 + 4),
+        ("loss_low_error_m3h", "loss_low_m3h", 3 + 4 * 35 / 55),
+        ("supply_factor_error", "supply_factor", 0.97),
+    ]:
+        assert run[measure] == pytest.approx(((later[name] - true) ** 2).mean() ** 0.5)
+
+
+def test_no_interval_runs_past_the_end_of_the_run(comparison):
+    times = comparison.summary.query("measure in ['delay_h', 'settling_h']")
+    assert times["high"].max() <= (28 - 21.2) * 24 + 1e-6
+
+
+def trial_measures(scenario):
+    names = ("adaptive", "rolling-24h", "oracle")
+    thresholds = {name: {1.0: limit} for name, limit in zip(names, (1, 1e9, 1e9), strict=True)}
+    strategies = {"adaptive": load_strategy("adaptive")}
+    return run_trial(scenario, strategies, thresholds, 1.0, 21 * 86400).measures
+
+
+def test_what_no_detector_can_see_is_not_marked():
+    main = hourly("trunk-main")
+    measures = trial_measures(main)["adaptive"]
+    assert "loss_low_error_m3h" not in measures
+    assert measures["unsettled_share"] == measures["missed_share"] == 0
+    beyond_the_meter = trial_measures(revised(main, leaks=main.leaks[1:]))
+    assert list(beyond_the_meter) == ["adaptive"]
+    assert beyond_the_meter["adaptive"]["missed_share"] == 0
+    assert "settling_h" not in trial_measures(hourly("slow-leak"))["adaptive"]
+
+
+def test_a_scenario_brings_its_own_strategy():
+    own = {"name": "mine", "forgetting": "exponential", "memory": "2 d"}
+    scenario = revised(load_scenario("new-leak"), step="6 h", strategy=own)
+    names = compare_strategies([scenario], seeds=1, workers=1).to_dict()["strategies"]
+    assert names == [*STRATEGY_NAMES, "mine"]
 
 
 def test_a_district_is_set_against_night_flows_and_repeats_exactly():

@@ -21,6 +21,8 @@ def test_larger_leaks_and_a_better_level_sensor_shorten_the_delay():
     assert (setups.index[0], setups["speedup"].iloc[0]) == ("as-is", 1)
     assert setups.loc["better-level", "speedup"] > 1 > setups.loc["rolling-24h", "speedup"]
     assert 0.005 * 70 < setups.loc["as-is", "smallest_daily_leak_m3h"] < 0.05 * 70
+    assert setups.loc["better-level", "low"] < setups.loc["better-level", "speedup"]
+    assert result.delays["high"].max() <= result.horizon_h
     json.dumps(result.to_dict(), allow_nan=False)
 
 

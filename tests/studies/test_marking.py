@@ -45,6 +45,12 @@ def test_a_leak_raised_for_a_frozen_sensor_is_a_wrong_diagnosis():
     assert (marks.misnamed, len(marks.false)) == ({1}, 1)
 
 
+def test_silence_is_never_a_right_diagnosis():
+    truth = [true(1, "meter", 5, channel="supply"), true(2, "leak", 9), true(3, "leak", 15)]
+    assert mark_events(truth, []).wrong_diagnoses(truth) == [True]
+    assert mark_events(truth, [raised("leak", 16)]).wrong_diagnoses(truth) == [True, False]
+
+
 def test_thresholds_give_their_rate_on_new_weeks():
     rng = np.random.default_rng(0)
     thresholds = [HealthyPeaks(rng.normal(size=104)).threshold(2.0) for _ in range(1000)]
