@@ -47,10 +47,15 @@ class Review:
         for earlier in self.ledger.changes:
             delay = earlier.found_row - earlier.row
             same_onset = earlier.row - 2 * delay < change.row < earlier.found_row
-            if earlier.target == "nothing" and not earlier.filed and same_onset:
+            if (
+                earlier.withdrawn_s
+                and earlier.target == "nothing"
+                and not earlier.filed
+                and same_onset
+            ):
                 # It was given up too soon.
                 self._adopt(earlier, change)
-                earlier.found_row, earlier.review_row, change = now, now + 1, earlier
+                earlier.review_row, change = now + 1, earlier
                 break
         else:
             self.ledger.changes.append(change)
