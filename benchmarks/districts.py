@@ -16,7 +16,7 @@ from leaksim.model.units import DAY_S, WEEK_S
 from leaksim.monitoring.district.watch import FALSE_ALARMS_PER_YEAR
 
 # The settings were chosen on lower seeds.
-FIRST_SEED = 1000
+FIRST_SEED = 2000
 TRIALS = 100
 
 
@@ -64,9 +64,15 @@ def print_tank(name, outflow_m3h, runs=20):
         leaks = [zones.KnownLeak(start_s, start_s + growth_s, np.inf, peak_m3h)] if peak_m3h else []
         return zones.tank_zone(outflow_m3h(weeks, rng), rng, leaks)
 
+    def delay_h(alarms_s, leaking, twin):
+        """An alarm that the zone also raises without the leak has not found it."""
+        anyway_s = alarms_s(twin)
+        own_s = [time_s for time_s in alarms_s(leaking) if all(abs(anyway_s - time_s) > DAY_S)]
+        return scoring.first_delay_h(own_s, leaking.leaks[0].start_s)
+
     healthy = [zone(seed, 52) for seed in range(4)]
-    steps = [zone(100 + seed, 7, 0, 5.0) for seed in range(runs)]
-    ramps = [zone(200 + seed, 16, 10 * WEEK_S, 7.0) for seed in range(runs)]
+    steps = [(zone(100 + seed, 7, 0, 5.0), zone(100 + seed, 7)) for seed in range(runs)]
+    ramps = [(zone(200 + seed, 16, 10 * WEEK_S, 7.0), zone(200 + seed, 16)) for seed in range(runs)]
     false = sum(len(scoring.watch_alarms_s(one)) for one in healthy)
     threshold = scoring.night_flow_threshold(healthy, max(false, 4 * FALSE_ALARMS_PER_YEAR))
     for method, alarms_s in (
@@ -74,8 +80,7 @@ def print_tank(name, outflow_m3h, runs=20):
         ("night flow", lambda one: scoring.night_flow_alarms_s(one, threshold)),
     ):
         step_h, ramp_h = (
-            np.array([scoring.first_delay_h(alarms_s(one), one.leaks[0].start_s) for one in group])
-            for group in (steps, ramps)
+            np.array([delay_h(alarms_s, *pair) for pair in pairs]) for pairs in (steps, ramps)
         )
         found_m3h = 7 * np.minimum(ramp_h / (10 * 168), 1) ** 2
         print(

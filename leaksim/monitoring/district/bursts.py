@@ -6,6 +6,7 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from leaksim.estimators.arrays import Floats
+from leaksim.model.site import Site
 from leaksim.model.units import DAY_S, HOUR_S
 from leaksim.monitoring.district import learning
 from leaksim.monitoring.district.changes import Change
@@ -29,9 +30,11 @@ _RECORD_DAYS = 120
 
 
 class Bursts:
-    def __init__(self, threshold: float) -> None:
+    def __init__(self, site: Site, threshold: float) -> None:
         self.horizon = Horizon(SETTINGS)
         self._threshold = threshold
+        # A rounded level can fall one digit a step for hours, and so seem to have no noise.
+        self._least_shape = 1.0 if site.tanks else 0.0
         self._steps: list[Change] = []
         self._days, self._peaks_z = np.empty(0), np.empty(0)
 
@@ -94,7 +97,10 @@ class Bursts:
         replay = horizon.replay(self._steps)
         hindsight = horizon.look_back(replay)
         habits = learning.learn_noise(horizon.habits, bins, replay, hindsight, _MEMORY_BINS)
-        horizon.habits = habits._replace(variances=np.maximum(habits.variances, _LEAST_VARIANCES))
+        horizon.habits = habits._replace(
+            variances=np.maximum(habits.variances, _LEAST_VARIANCES),
+            shape=np.maximum(habits.shape, self._least_shape),
+        )
 
     def _record(self, end_s: Floats, scores: Floats) -> None:
         """Keep each day's highest z."""

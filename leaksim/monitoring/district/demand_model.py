@@ -29,9 +29,10 @@ _HOLIDAY_VARIANCE = 3.0
 # Half a year unseen leaves the scale this uncertain.
 _SEASON_SD, _SEASON_S = 0.3, 180 * DAY_S
 _START_SD = 0.03
-# The scale's trend changes by about 0.1% a day over a month.
-_TREND_SD_PER_H, _TREND_H = 0.001 / 24, 30 * 24
+# The scale's trend changes by up to 0.1% a day over a month.
+_TREND_SD_PER_H, _TREND_H = 0.0008 / 24, 30 * 24
 _WILD_SHARE, _DRIFTING_SWING = 0.01, 0.3
+_GLITCH_MEANS = 20
 _SMOOTHEST_SHARE = 1e-3
 _CALM_BINS, _RESTLESS_BINS = 300.0, 96.0
 _FIRST_VARIANCES = np.array([0.4, 1e-3, 0.0, 1e-3, 0.1, 0.4])
@@ -67,11 +68,11 @@ class Bins(NamedTuple):
     def slots(self) -> Integers:
         return self.week_h.astype(np.int64)
 
-    def part(self, start: int, stop: int | None = None) -> Self:
-        return self._make(column[start:stop] for column in self)
+    def part(self, start: int, stop: int | None = None) -> "Bins":
+        return Bins._make(column[start:stop] for column in self)
 
-    def followed_by(self, later: Self) -> Self:
-        return self._make(map(np.concatenate, zip(self, later, strict=True)))
+    def followed_by(self, later: "Bins") -> "Bins":
+        return Bins._make(map(np.concatenate, zip(self, later, strict=True)))
 
 
 class Habits(NamedTuple):
@@ -156,6 +157,12 @@ def model_rows(bins: Bins, first: int, habits: Habits) -> Rows:
     noise = habits.variances[0] * unit * shape**2 + (bins.doubt_m3 * HOUR_S / bins.span_s) ** 2
     drive = np.zeros(bins.size)
     return Rows(bins.flow_m3h, design, noise, LINKS, weights, weights, drive, process)
+
+
+def without_glitches(flow_m3h: Floats, habits: Habits) -> Floats:
+    """NaN for a lone bin that is absurdly far from both neighbours, as a counter's slip is."""
+    far = np.abs(np.diff(flow_m3h)) > _GLITCH_MEANS * habits.mean_m3h
+    return np.where(np.append(far, False) & np.append(False, far), np.nan, flow_m3h)
 
 
 def _recent_mean(values: Floats, count: int) -> Floats:

@@ -11,7 +11,7 @@ from leaksim.monitoring.district.horizon import Horizon, Replay
 from leaksim.monitoring.district.ledger import Ledger
 
 # In z²: a lead of one account over another that is worth acting on, and one that settles it.
-_CLEAR_LEAD, _DECISIVE_LEAD = 6.0, 18.0
+_CLEAR_LEAD, _DECISIVE_LEAD = 6.0, 10.0
 _YOUNG_S = 10 * DAY_S
 
 
@@ -37,9 +37,12 @@ def likeliest_change(horizon: Horizon, ledger: Ledger, replay: Replay) -> tuple[
 
 
 def may_be_holiday(step: Change, horizon: Horizon, ledger: Ledger, threshold: float) -> bool:
-    """Whether the alarm for a young step goes if its day is taken as a Sunday."""
+    """Whether the alarm for a young step goes if its day is taken as a Sunday.
+
+    A zone whose days never stray from the profile keeps no holidays.
+    """
     bins = horizon.bins
-    if step.state != LEVEL or horizon.now_s - step.onset_s > DAY_S:
+    if step.state != LEVEL or horizon.now_s - step.onset_s > DAY_S or horizon.habits.drift < 0.5:
         return False
     days, hours = np.divmod(bins.slots, 24)
     day = days[bins.end_s.searchsorted(step.onset_s, side="right")]

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from leaksim.estimators.arrays import Flags, Floats, Integers
+from leaksim.monitoring.district.demand_model import Habits
 
 _FLOOR_BINS = 47
 # A run starts beyond the first of these standard deviations, and lasts while beyond the second.
@@ -17,10 +18,10 @@ _START_Z, _STOP_Z = 3.5, 1.2
 # Bins beyond this look more like a draw than a leak's first hours, and age the run more slowly.
 _TYPICAL_Z, _SLOWEST = 4.5, 0.4
 _LONGEST_H = 16
-# Draws are a habit from two a week, and matter if the largest reach this share of the mean flow.
-_LARGE_SHARE = 0.4
-# The patience is then a long run and a margin.
-_FEWEST_AN_HOUR = 2 / 168
+# Draws are a habit from one a week, or two where the weather makes runs of its own. They matter
+# if the largest reach this share of the mean flow.
+_FEWEST_AN_HOUR, _LARGE_SHARE = 1 / 168, 0.4
+# The patience is a long run's age and a margin.
 _LONG_RANK, _MARGIN_H = 0.9, 2.5
 
 
@@ -48,7 +49,7 @@ class Draws(NamedTuple):
         return (ages_h > 0) & (ages_h <= self.patience_h)
 
 
-def learn_draws(excess: Floats, excess_m3h: Floats, mean_m3h: float) -> Draws:
+def learn_draws(excess: Floats, excess_m3h: Floats, habits: Habits) -> Draws:
     """`excess` is `excess_m3h` in units of the noise at its hour."""
     core = excess[-4 * 168 :]
     for _ in range(3):
@@ -58,12 +59,12 @@ def learn_draws(excess: Floats, excess_m3h: Floats, mean_m3h: float) -> Draws:
     ages_h = Draws(middle, sd).ages_h(excess)
     lengths_h = ages_h[_run_ends(ages_h)]
     lengths_h = lengths_h[(lengths_h > 0) & (lengths_h <= _LONGEST_H)]
-    if len(lengths_h) < _FEWEST_AN_HOUR * len(excess):
+    if len(lengths_h) < _FEWEST_AN_HOUR * (1 + habits.drift) * len(excess):
         return Draws(middle, sd)
     draws = Draws(middle, sd, float(np.quantile(lengths_h, _LONG_RANK)) + _MARGIN_H)
     drawn_m3h = excess_m3h[draws.withheld(ages_h, hindsight=True)]
     largest_m3h = float(np.quantile(np.abs(drawn_m3h), 0.97))
-    if largest_m3h < _LARGE_SHARE * mean_m3h:
+    if largest_m3h < _LARGE_SHARE * habits.mean_m3h:
         return Draws(middle, sd)
     return draws._replace(largest_m3h=largest_m3h)
 

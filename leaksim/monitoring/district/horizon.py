@@ -27,6 +27,7 @@ from leaksim.monitoring.district.demand_model import (
     model_rows,
     noise_unit_m3h,
     vague_belief,
+    without_glitches,
 )
 from leaksim.monitoring.district.draws import Draws, above_floor
 from leaksim.monitoring.district.profile import mean_over
@@ -182,6 +183,8 @@ class Horizon:
         for row, change in placed:
             if row >= first:
                 change.enter(rows, row - first)
+        if not first:
+            rows = rows._replace(observed=without_glitches(rows.observed, self.habits))
         if not self.draws.patience_h:
             return rows
         withheld = self.draws.withheld(self.draws.ages_h(self.excess()), hindsight=not first)

@@ -9,7 +9,7 @@ from leaksim.estimators.arrays import Floats
 from leaksim.estimators.state_space import level_ages
 from leaksim.model.units import DAY_S, YEAR_S
 from leaksim.monitoring.district.demand_model import Bins, Habits
-from leaksim.monitoring.district.ledger import Leak
+from leaksim.monitoring.district.leak import Leak
 
 _NEVER = 1e6
 # Divisors of z for onsets up to 3, 9 and 21 hours, 2, 4, 8 and 16 days, and 1, 2 and 4 months old.

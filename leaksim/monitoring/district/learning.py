@@ -42,12 +42,12 @@ def first_profile(hours: Bins) -> tuple[Floats, Floats]:
         medians_m3h[hour] = np.median(flow_m3h[slots % 24 == hour])
     surprise_m3h = flow_m3h - medians_m3h[slots % 24]
     shape = fit_noise_shape(slots, np.minimum(surprise_m3h, 0) ** 2, weights)
-    columns = (slots, flow_m3h, weights * robust_weights(surprise_m3h / shape[slots]))
-    expected_m3h = np.empty(hours.size)
-    for day in np.array_split(np.arange(hours.size), 14):
-        others = (np.delete(column, day) for column in columns)
-        expected_m3h[day] = fit_profile(*others)[slots[day]]
-    return fit_profile(*columns), expected_m3h
+    weights *= robust_weights(surprise_m3h / shape[slots])
+    expected_m3h, days = np.empty(hours.size), np.arange(hours.size) * 14 // hours.size
+    for day in range(14):
+        own = days == day
+        expected_m3h[own] = fit_profile(slots[~own], flow_m3h[~own], weights[~own])[slots[own]]
+    return fit_profile(slots, flow_m3h, weights), expected_m3h
 
 
 def learn_profile(habits: Habits, hours: Bins, replay: Replay) -> Habits:

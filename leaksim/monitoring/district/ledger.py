@@ -1,76 +1,25 @@
-"""Which changes are leaks, which are their repairs, and what each leak has lost."""
+"""Which changes are leaks, which are their repairs, and which are neither."""
 
 import math
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from itertools import combinations, pairwise
 from typing import Self
 
 import numpy as np
 
 from leaksim.estimators.arrays import Floats
-from leaksim.model.events import Estimate, Event
 from leaksim.model.units import DAY_S, HOUR_S
 from leaksim.monitoring.district.changes import Change
 from leaksim.monitoring.district.demand_model import GROWTH, LEVEL, Bins
+from leaksim.monitoring.district.leak import BRIEF_S, Leak, repair_mismatch
 from leaksim.monitoring.watch import State
 
 _SAME_STEP_S = 12 * HOUR_S
 _SAME_GROWTH_S = 28 * DAY_S
-_REBOUND_S = 3 * DAY_S
 _UNDECIDED_S = 4 * DAY_S
 _CONFIRMED_Z, _REAL_Z = 4.0, 2.0
 _SPURT_H = 72
-_GONE_SHARE = 0.3
-_FITTING_SHARE, _NIGHTS_TO_DISPROVE = 0.7, 4
 _MOST_CANDIDATES = 12
-_TWO_REPAIRS = 3.0
-"""Minus the log of the odds that two leaks were repaired at once."""
-
-
-@dataclass(eq=False)
-class Leak:
-    raised_s: float
-    changes: list[Change]
-    ended_s: float | None = None
-    withdrawn: bool = False
-
-    @property
-    def onset_s(self) -> float:
-        return min(change.onset_s for change in self.changes)
-
-    @property
-    def fleeting(self) -> bool:
-        """Whether it came to nothing, or was over within days."""
-        return self.withdrawn or (self.ended_s or math.inf) - self.onset_s < _REBOUND_S
-
-    @property
-    def growing(self) -> bool:
-        return any(change.state == GROWTH for change in self.changes)
-
-    def flow_m3h(self, time_s: Floats | float) -> tuple[Floats, Floats]:
-        """The flow and its variance."""
-        effects = [(change, change.effect(time_s)) for change in self.changes]
-        zero = np.zeros(np.shape(time_s))
-        return (
-            sum((change.size * effect for change, effect in effects), zero),
-            sum(((change.sd * effect) ** 2 for change, effect in effects), zero),
-        )
-
-    def event(self, now_s: float) -> Event:
-        last_s = now_s if self.ended_s is None else self.ended_s
-        flow_m3h, variance = self.flow_m3h(last_s)
-        volume_m3 = max(sum(change.volume_m3(last_s) for change in self.changes), 0.0)
-        return Event(
-            kind="leak",
-            where="downstream",
-            onset_s=self.onset_s,
-            raised_s=self.raised_s,
-            ended_s=self.ended_s and max(self.ended_s, self.raised_s),
-            flow_m3h=Estimate.normal(float(flow_m3h), math.sqrt(variance)),
-            volume_m3=0.0 if self.withdrawn else volume_m3,
-            growing=self.growing,
-            withdrawn=self.withdrawn,
-        )
 
 
 @dataclass
@@ -177,12 +126,12 @@ class Ledger:
             if fall.size < 0 and now_s - fall.seen_s <= _UNDECIDED_S:
                 self._match_repair(fall)
         for leak in self.open_leaks():
-            flow_m3h, variance = leak.flow_m3h(now_s)
-            least_m3h = max(math.sqrt(variance), _GONE_SHARE * leak.changes[0].prior_mean)
-            if now_s - leak.raised_s >= DAY_S and flow_m3h < least_m3h:
+            if leak.is_disproved(now_s):
                 leak.ended_s, leak.withdrawn = now_s, True
-        self._end_faded(hours, wander_m3h)
-        self._stop_finished_growth(now_s, hours.end_s[0])
+        others_m3h = wander_m3h + self._unclaimed_m3h(hours.end_s)
+        for leak in self.open_leaks():
+            leak.ended_s = leak.faded_s(hours, others_m3h)
+        self._stop_finished_growth(now_s, hours)
 
     def _raise(self, rise: Change, now_s: float) -> None:
         if leak := self._leak_near(rise.onset_s):
@@ -190,28 +139,15 @@ class Ledger:
         else:
             self.leaks.append(Leak(now_s, [rise]))
 
-    def _end_faded(self, hours: Bins, wander_m3h: Floats) -> None:
-        """End leaks that the level has since lost again, by its wander and by unclaimed steps."""
-        time_s, path_m3h = hours.end_s, wander_m3h.copy()
+    def _unclaimed_m3h(self, time_s: Floats) -> Floats:
+        """What the steps that are neither a leak nor its repair have added to the level."""
+        total_m3h = np.zeros(len(time_s))
         for step in self.others + self.doubtful:
             if step.state == LEVEL:
                 repaired = (leak for leak in self.leaks if leak.ended_s == step.onset_s)
                 claimed_m3h = sum(leak.flow_m3h(step.onset_s)[0] for leak in repaired)
-                path_m3h += (step.size + claimed_m3h) * step.effect(time_s)
-        for leak in self.open_leaks():
-            first = int(time_s.searchsorted(leak.raised_s))
-            if time_s[-1] - leak.raised_s < _REBOUND_S:
-                continue
-            flow_m3h = leak.flow_m3h(time_s[first:])[0]
-            left_m3h = flow_m3h + path_m3h[first:] - path_m3h[first]
-            running = np.flatnonzero(left_m3h >= _GONE_SHARE * flow_m3h)
-            if len(running) and time_s[-1] - time_s[first + running[-1]] > _REBOUND_S:
-                leak.ended_s = float(time_s[first + running[-1]])
-            # No leak is larger than all the water that flows.
-            short = np.flatnonzero(hours.flow_m3h[first:] < _FITTING_SHARE * flow_m3h)
-            nights = np.unique(time_s[first + short] // DAY_S)
-            if leak.ended_s is None and len(nights) >= _NIGHTS_TO_DISPROVE:
-                leak.ended_s = float(time_s[first + short[0]])
+                total_m3h += (step.size + claimed_m3h) * step.effect(time_s)
+        return total_m3h
 
     def forget_before(self, time_s: float) -> None:
         self.others = [change for change in self.others if change.onset_s >= time_s]
@@ -229,15 +165,17 @@ class Ledger:
     def _dip_m3h(self, rise: Change, until_s: float) -> float:
         """How far other steps have lowered the level since days before the rise.
 
-        A repair counts for a day: if the flow is back by then, it was no repair.
+        A repair counts for a day: if the flow is back by then, it was no repair. So does the first
+        estimate of a fall, since the recovery has shrunk the later ones.
         """
-        repairs_s = {leak.ended_s for leak in self.leaks}
-        net_m3h = sum(
-            min(step.size, step.prior_mean)
-            for step in self.others + self.doubtful
-            if step.state == LEVEL and step is not rise and step.onset_s < until_s
-            if rise.onset_s - step.onset_s <= (DAY_S if step.onset_s in repairs_s else _REBOUND_S)
-        )
+        repairs_s, net_m3h = {leak.ended_s for leak in self.leaks}, 0.0
+        for step in self.others + self.doubtful:
+            if step.state != LEVEL or step is rise or step.onset_s >= until_s:
+                continue
+            if rise.onset_s - step.onset_s <= DAY_S:
+                net_m3h += min(step.size, step.prior_mean)
+            elif rise.onset_s - step.onset_s <= BRIEF_S and step.onset_s not in repairs_s:
+                net_m3h += step.size
         return max(-net_m3h, 0.0)
 
     def _match_repair(self, fall: Change) -> None:
@@ -253,20 +191,26 @@ class Ledger:
         running = [leak for leak in self.open_leaks() if leak.onset_s < fall.onset_s]
         running = running[-_MOST_CANDIDATES:]
         groups = [*combinations(running, 1), *combinations(running, 2)]
-        best = min(groups, key=lambda leaks: _mismatch(fall, leaks), default=())
-        if best and math.isfinite(_mismatch(fall, best)):
+        best = min(groups, key=lambda leaks: repair_mismatch(fall, leaks), default=())
+        if best and math.isfinite(repair_mismatch(fall, best)):
             for leak in best:
                 leak.ended_s = fall.onset_s
 
-    def _stop_finished_growth(self, now_s: float, earliest_s: float) -> None:
-        rate = self.current_growth()
+    def _stop_finished_growth(self, now_s: float, hours: Bins) -> None:
+        """Growth stops with its leak, when it levels off, and where the log breaks off."""
+        rate, earliest_s = self.current_growth(), hours.end_s[0]
         if rate is None or not rate.prior_sd:
             return
         leak = next(leak for leak in self.leaks if rate in leak.changes)
-        levelled = len(leak.changes) > 1 and rate.size < _REAL_Z * rate.sd
-        if leak.ended_s is None and not levelled:
+        breaks_s = hours.end_s[:-1][np.diff(hours.end_s) > BRIEF_S]
+        if leak.withdrawn or (len(leak.changes) > 1 and rate.size < _REAL_Z * rate.sd):
+            stop_s = rate.onset_s
+        elif leak.ended_s is not None:
+            stop_s = leak.ended_s
+        elif len(breaks_s) and breaks_s[-1] > rate.onset_s:
+            stop_s = float(breaks_s[-1])
+        else:
             return
-        stop_s = rate.onset_s if leak.ended_s is None or leak.withdrawn else leak.ended_s
         if earliest_s < stop_s <= rate.onset_s:
             rate.size = rate.sd = rate.prior_sd = 0.0
         else:
@@ -282,7 +226,7 @@ class Ledger:
             return [Change(**change) for change in saved]
 
         def leaks(saved: list[State]) -> list[Leak]:
-            return [Leak(**leak | {"changes": changes(leak["changes"])}) for leak in saved]
+            return [replace(Leak(**leak), changes=changes(leak["changes"])) for leak in saved]
 
         return cls(
             leaks(state["leaks"]),
@@ -290,16 +234,3 @@ class Ledger:
             changes(state["others"]),
             changes(state["doubtful"]),
         )
-
-
-def _mismatch(fall: Change, leaks: tuple[Leak, ...]) -> float:
-    """Minus the log-likelihood that the fall is these leaks' repair; infinite if out of reach."""
-    flows = [leak.flow_m3h(fall.onset_s) for leak in leaks]
-    flow_m3h, variance = np.sum(flows, axis=0)
-    if not 0.33 < flow_m3h / -fall.size < 1.75:
-        return math.inf
-    # Pressure moves every leak's flow a little, and a growing leak's may hold its neighbours'.
-    slack = 0.3 if any(leak.growing for leak in leaks) else 0.03
-    sd = math.sqrt(slack**2 + variance / flow_m3h**2 + (fall.sd / fall.size) ** 2)
-    error = math.log(flow_m3h / -fall.size) / sd
-    return 4 * math.log1p(error**2 / 7) + math.log(sd) + _TWO_REPAIRS * (len(leaks) - 1)

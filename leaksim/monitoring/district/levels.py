@@ -110,7 +110,9 @@ class Levels:
         horizon = self.horizon
         hindsight = horizon.look_back(horizon.replay(self.ledger.changes()))
         limit, _, blur = horizon.limits[:, hourly_limits.DAY_LEVEL, 0]
-        return math.sqrt(limit * (1 / hindsight.informations[-24, LEVEL, LEVEL] + blur))
+        information = hindsight.informations[:-23, LEVEL, LEVEL]
+        # The last day may all have been withheld as a draw.
+        return math.sqrt(limit * (1 / information[information > 0][-1] + blur))
 
     def _learn_noise(self, replay: Replay, hindsight: Hindsight) -> None:
         horizon, bins = self.horizon, self.horizon.bins
@@ -121,7 +123,7 @@ class Levels:
         brief_share = _EXCURSION_BINS * max(self.ledger.brief_excursions() - 1, 0) / bins.size
         habits = habits._replace(outlier_share=habits.outlier_share + brief_share)
         horizon.habits = learning.with_steady_reference(habits, bins)
-        horizon.draws = learn_draws(horizon.excess(), bins.excess_m3h, habits.mean_m3h)
+        horizon.draws = learn_draws(horizon.excess(), bins.excess_m3h, habits)
         horizon.clip_z = hourly_limits.clip_z(horizon.habits)
         self._set_limits()
 

@@ -11,6 +11,7 @@ _HOUR_AND_DAY = np.arange(WEEK_H)
 _HUBER_Z, _CAUCHY_Z = 2.0, 2.5
 _TICKS_AN_HOUR = 12
 _TINY = 1e-12
+_EARLIER, _LATER = np.roll(np.arange(24), 1), np.roll(np.arange(24), -1)
 
 
 def robust_weights(surprise: Floats) -> Floats:
@@ -27,21 +28,21 @@ def fit_profile(slots: Integers, flow: Floats, weights: Floats) -> Floats:
     of the noise at that time of day, so two weeks are enough and a weekly habit is still kept.
     """
     hours = _HOUR[slots]
-    total = np.bincount(slots, weights, WEEK_H) + _TINY
-    squares = np.bincount(slots, weights**2, WEEK_H) + _TINY
-    means = np.bincount(slots, weights * flow, WEEK_H) / total
-    scatter = np.bincount(hours, weights * (flow - means[slots]) ** 2, 24)
-    freedom = np.bincount(_HOUR, np.maximum(total - squares / total, 0))
+    total = _sums(slots, weights, WEEK_H) + _TINY
+    squares = _sums(slots, weights**2, WEEK_H) + _TINY
+    means = _sums(slots, weights * flow, WEEK_H) / total
+    scatter = _sums(hours, weights * (flow - means[slots]) ** 2, 24)
+    freedom = _sums(_HOUR, np.maximum(total - squares / total, 0))
     noise = (_blend_hours(scatter) / (_blend_hours(freedom) + _TINY))[_HOUR] * squares
 
-    seen = np.flatnonzero(np.bincount(hours, minlength=24))
-    daily = _mean(_HOUR, means, total, 24)
+    seen = np.flatnonzero(np.bincount(hours))
+    daily = _sums(_HOUR, total * means) / _sums(_HOUR, total)
     profile = np.interp(_HOUR, seen, daily[seen], period=24)
     for groups in (_HOUR_AND_WEEKEND, _HOUR_AND_DAY):
-        mass = np.bincount(groups, total)
-        added = np.bincount(groups, total * (means - profile)) / mass
+        mass = _sums(groups, total)
+        added = _sums(groups, total * (means - profile)) / mass
         known = mass > 1e-6
-        error = np.where(known, np.bincount(groups, noise) / mass**2, 0) + _TINY
+        error = np.where(known, _sums(groups, noise) / mass**2, 0) + _TINY
         real = _blend_hours(_blend_hours((known * added**2 - error).reshape(-1, 24))).ravel()
         real = np.maximum(real, 0.1 * error)
         profile += (known * added * real / (real + error))[groups]
@@ -52,7 +53,7 @@ def fit_noise_shape(slots: Integers, squared_errors: Floats, weights: Floats) ->
     """Relative standard deviation by hour. Weekends lean on weekdays until they have data."""
     groups = _HOUR_AND_WEEKEND[slots]
     sums, mass = (
-        _blend_hours(np.bincount(groups, part, 48).reshape(2, 24))
+        _blend_hours(_sums(groups, part, 48).reshape(2, 24))
         for part in (weights * squared_errors, weights)
     )
     overall = sums.sum() / (mass.sum() + _TINY) + _TINY
@@ -85,12 +86,8 @@ def aligned(fresh: Floats, old: Floats, shape: Floats) -> Floats:
     return fresh - fit
 
 
-def _mean(groups: Integers, values: Floats, weights: Floats, count: int) -> Floats:
-    sums = np.bincount(groups, weights * values, count)
-    return sums / (np.bincount(groups, weights, count) + _TINY)
-
-
-_EARLIER, _LATER = np.roll(np.arange(24), 1), np.roll(np.arange(24), -1)
+def _sums(groups: Integers, values: Floats, count: int = 0) -> Floats:
+    return np.bincount(groups, values, count).astype(float, copy=False)
 
 
 def _blend_hours(by_hour: Floats) -> Floats:

@@ -61,7 +61,7 @@ class DistrictWatch:
         self._clock, self._outflow = WeekClock(site), Outflow(site)
         self._hour_binner, self._burst_binner = Binner(HOUR_S), Binner(_SHORT_BIN_S)
         self._levels = Levels(site, self._threshold)
-        self._bursts = Bursts(self._threshold)
+        self._bursts = Bursts(site, self._threshold)
         self._review_s: float | None = None
         """When the next review is due. None until the first has learned the zone."""
         self._held = np.array([np.nan] * (len(_HOURLY_COLUMNS) - 1) + [0.0, 0.0])
