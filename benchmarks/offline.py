@@ -2,7 +2,7 @@
 
     python -m benchmarks.offline [accuracy|epanet|speed] [--first-seed N] [--sites N]
 
-Seeds below 2,000 were used in development; the defaults start above them.
+Seeds below 3,000 were used in development; the defaults start above them.
 """
 
 import argparse
@@ -125,7 +125,7 @@ class Score:
     held: dict = field(default_factory=dict)
 
     def add(self, simulation, result):
-        found = [event for event in result.events if event.kind in ("leak", "meter")]
+        found = [event for event in result.events if event.kind != "sensor"]
         for leak in (event for event in simulation.true_events if event.kind == "leak"):
             self.leaks += 1
             for event in found:
@@ -242,7 +242,7 @@ def speed(seed):
 def main(arguments=()):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=["accuracy", "epanet", "speed"])
-    parser.add_argument("--first-seed", type=int, default=2000)
+    parser.add_argument("--first-seed", type=int, default=3000)
     parser.add_argument("--sites", type=int, default=210)
     options = parser.parse_args(arguments)
     parts = {

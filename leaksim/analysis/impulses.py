@@ -18,18 +18,19 @@ _RUN_PENALTY = 4.0
 _SPELL_REACHES = (5, 15)
 
 
-def find_impulses(residual_m3: Floats, bands: Floats) -> Floats:
+def find_impulses(residual_m3: Floats, bands: Floats, least_m3: float = 0.0) -> Floats:
     """The size of the error in each link between single readings; zero where there is none.
 
     With w = C⁻¹r, the error in a run of links is estimated as 1ᵀw / 1ᵀC⁻¹1. The worst run of each
-    neighbourhood is freed and the rest are tested again.
+    neighbourhood is freed and the rest are tested again. Runs under `least_m3` are left alone.
     """
     bands, sizes_m3 = bands.copy(), np.zeros(len(residual_m3))
     for _ in range(_PASSES):
         covariance = Covariance(bands)
         w = covariance.solve(residual_m3)
         scores, lengths, errors_m3 = _worst_runs(covariance, w)
-        suspects = np.flatnonzero(scores > _LIMIT_SDS * max(robust_sd(scores), 1))
+        limit = _LIMIT_SDS * max(robust_sd(scores), 1)
+        suspects = np.flatnonzero((scores > limit) & (np.abs(errors_m3) * lengths >= least_m3))
         worst = suspects[scores[suspects] >= windows(scores, _REACH)[suspects].max(axis=1)]
         worst = worst[scores[worst] > _spell_scores(covariance, w, worst - lengths[worst] // 2)]
         if len(worst) == 0:

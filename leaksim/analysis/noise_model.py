@@ -33,6 +33,8 @@ class NoiseModel:
         self.doubt_m6 = screened.doubt_m6 + _LEAST_NOISE**2 * usual_m6
         self.known = blocks.flow_covariance(self.doubt_m6)
         self.errors_m3 = np.zeros(len(ledger))
+        # A rounding error can persist for hours, and then flip by a whole digit.
+        self.least_impulse_m3 = 1.5 * screened.digit_m3
         self.start = np.array([1e-4, 1e-4, 1e-5, 1.0, screened.noise_m3**2])
         self.sizes = self.start
         self.regressors = design.base / (np.linalg.norm(design.base, axis=1)[:, None] + 1e-300)
@@ -59,7 +61,7 @@ class NoiseModel:
         sizes_m3 = np.zeros(len(self.errors_m3))
         residual_m3 = readings.rises(fit.regression.design.ledger.aligned_m3)
         residual_m3 -= readings.sums(fit.fitted_rows_m3())
-        sizes_m3[readings.rows] = find_impulses(residual_m3, bands)
+        sizes_m3[readings.rows] = find_impulses(residual_m3, bands, self.least_impulse_m3)
         self.errors_m3 = np.zeros(len(sizes_m3))
         self.free_rows(fit.regression.design, sizes_m3)
 

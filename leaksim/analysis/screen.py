@@ -51,6 +51,8 @@ class Screened:
     """The noise of one reading of the cumulative balance."""
     roughness: Floats
     """That noise at each row, as a multiple of the usual."""
+    digit_m3: float
+    """The volume of the level's last digit, or zero if it is not visibly rounded."""
     spikes: list[Flags]
     """By series, as are `gross_spikes` and `frozen`."""
     gross_spikes: list[Flags]
@@ -96,6 +98,7 @@ class _Screen:
         )
         self.overflow = np.zeros(len(readings), bool)
         self.found: dict[int, Spikes] = {}
+        self.digits_m3: list[float] = []
         self.unsettled: dict[int, Floats] = {}
         self.doubts_m6: dict[int, Floats] = {}
         volumes_m3 = np.nan_to_num([readings.volume_m3(role) for role in METER_ROLES])
@@ -128,6 +131,7 @@ class _Screen:
             self._inflow_noise_m6(),
             self.noise_m3,
             self.roughness,
+            sum(self.digits_m3),
             self.spikes,
             self.gross,
             self.frozen,
@@ -203,14 +207,15 @@ class _Screen:
         # Two switches missed by spot readings, a few rows apart, also make a bump in the balance.
         mistimed_m3 = _EVIDENCE_SDS * np.sqrt(sum(windows(self._switch_m6(), 6).T))
         sds_m3 = []
-        for index, cell_m3 in zip(self.levels, cells_m3, strict=True):
+        self.digits_m3 = [resolution(cell_m3) * _is_rounded(cell_m3) for cell_m3 in cells_m3]
+        for index, cell_m3, digit_m3 in zip(self.levels, cells_m3, self.digits_m3, strict=True):
             # With one cell the meters predict the level, which leaves a flatter series to test.
             tested_m3 = cell_m3 - filled_m3 * (len(cells_m3) == 1)
-            least_m3 = max(resolution(cell_m3) / 3 * _is_rounded(cell_m3), self.noise_m3)
+            least_m3 = max(digit_m3 / 3, self.noise_m3)
             found = find_spikes(
                 tested_m3,
                 self.time_s,
-                _roughness(tested_m3),
+                _roughness(tested_m3, digit_m3),
                 least_m3,
                 np.isfinite(cell_m3),
                 len(cells_m3) == 1,
@@ -244,8 +249,7 @@ class _Screen:
         )
         slack_m3 = 0.25 * np.maximum(np.abs(inflow_m3), np.abs(supply_m3))
         for index, cell_m3 in zip(self.levels, cells_m3, strict=True):
-            digit_m3 = resolution(cell_m3) * _is_rounded(cell_m3) * len(tanks)
-            frozen = stalls.frozen_level(cell_m3, net_m3, slack_m3, digit_m3)
+            frozen = stalls.frozen_level(cell_m3, net_m3, slack_m3, sum(self.digits_m3))
             self.frozen[index] = frozen & ~self.overflow
             self._blank(index, self.frozen[index])
 
@@ -293,11 +297,11 @@ class _Screen:
         return np.nan_to_num(np.diff(one.values, prepend=np.nan) * self.hours) ** 2 / 12
 
 
-def _roughness(values: Floats) -> Floats:
+def _roughness(values: Floats, digit: float) -> Floats:
     """The noise around each row as a multiple of the usual: water that falls in makes waves."""
     bends = np.abs(np.diff(bridged(values, np.arange(len(values) + 0.0)), 2))
     chunks = np.pad(bends, (2, -len(values) % _ROUGH_ROWS), "reflect").reshape(-1, _ROUGH_ROWS)
-    local = np.quantile(chunks, 0.4, axis=1)
+    local = np.maximum(np.quantile(chunks, 0.4, axis=1), digit)
     ratio = windows(local, 1).max(axis=1) / (np.median(local) or np.inf)
     return np.repeat(np.where(ratio > 2.5, ratio, 1.0), _ROUGH_ROWS)[: len(values)]
 

@@ -18,6 +18,7 @@ from leaksim.model.units import DAY_S, HOUR_S
 _FEWEST_FAULTY_ROWS, _FEWEST_SPIKES = 6, 3
 _SAME_OVERFLOW_S = 6 * HOUR_S
 _JUMP_HOURS = 0.25
+_SPILL_SDS = 10
 
 
 def sensor_events(raw: Readings, screened: Screened) -> Iterator[Event]:
@@ -69,9 +70,10 @@ def overflow_events(fit: Fit, screened: Screened, site: Site) -> Iterator[Event]
     for rows in episodes(np.flatnonzero(screened.overflow), ledger.time_s, _SAME_OVERFLOW_S):
         start, stop = max(int(rows[0]), 1), int(rows[-1]) + 1
         explained_m3 = effects_m3(fit, start, stop).sum(axis=0) @ fit.coef
-        spill_m3 = max(float(cumulative_m3[stop - 1] - cumulative_m3[start - 1] - explained_m3), 0)
-        spill = Event(kind="overflow", onset_s=0, volume_m3=spill_m3, cost=site.cost(spill_m3))
-        yield _during(spill, rows, ledger.time_s)
+        spill_m3 = float(cumulative_m3[stop - 1] - cumulative_m3[start - 1] - explained_m3)
+        if spill_m3 > _SPILL_SDS * screened.noise_m3 * screened.roughness[start:stop].max():
+            spill = Event(kind="overflow", onset_s=0, volume_m3=spill_m3, cost=site.cost(spill_m3))
+            yield _during(spill, rows, ledger.time_s)
 
 
 def _relapse_s(hours: Floats) -> float:
