@@ -70,16 +70,17 @@ class KernelRidgeCV(KernelEstimator):
         data = rows, _, _ = self._training_data(X, y, sample_weight)
         if len(rows) < 3:
             raise ValueError(f"Tuning needs at least 3 rows, but X has {len(rows)}.")
-        if validation is not None and self.cv is not None:
-            raise ValueError("Give either cv or a validation set, not both.")
+        held_out = None
         if validation is not None:
+            if self.cv is not None:
+                raise ValueError("Give either cv or a validation set, not both.")
             held_out = checked_data(self._rows_to_predict(validation[0]), validation[1])
         scorer = Scorer(
             data,
             bool(self.fit_intercept),
             alphas=None if self.alphas is None else checked_grid("alphas", self.alphas),
             folds=None if self.cv is None else folds_of(self.cv, *data),
-            validation=None if validation is None else held_out,
+            validation=held_out,
         )
         best = self._search(scorer, self._kernels(rows))
         self.alpha_, self.gamma_, self.best_score_ = best.alpha, best.fit.kernel.gamma, best.score

@@ -11,8 +11,9 @@ from leaksim.model.errors import InputError
 from leaksim.model.scenario import Scenario, spoken_duration
 from leaksim.model.scenario_outflow import Draw, Intermittence, Leak, RandomDraws
 from leaksim.model.scenario_supply import Period, VariableSpeed
+from leaksim.model.units import DAY_S
 from leaksim.simulation import integrator as at
-from leaksim.simulation.clock import DAY_MINUTES, Minutes, minutes_of_week
+from leaksim.simulation.clock import Minutes, minutes_of_week
 from leaksim.simulation.demand import demand_m3h
 from leaksim.simulation.inlet import inlet_corners, longest_substep_s, tariff_changes
 from leaksim.simulation.randomness import stream
@@ -197,7 +198,7 @@ def _stop_volumes_m3(scenario: Scenario) -> dict[bool, list[float]]:
 
 
 def _refuse_chatter(events: int, time_s: int, name: str) -> None:
-    if events > _EVENT_ALLOWANCE + MAX_EVENTS_A_DAY * time_s // (60 * DAY_MINUTES):
+    if events > _EVENT_ALLOWANCE + MAX_EVENTS_A_DAY * time_s // DAY_S:
         raise InputError(
             f"{name}: {events:,} switches in the first {spoken_duration(time_s)} are over the "
             f"limit of {MAX_EVENTS_A_DAY:,} a day. Check the tank's size and the pump's levels, "

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from leaksim.estimators.arrays import Floats
-from leaksim.model.scenario import Scenario, load_scenario
-from leaksim.model.units import WEEK_S, YEAR_S
+from leaksim.model.errors import InputError
+from leaksim.model.scenario import Scenario, load_scenario, spoken_duration
+from leaksim.model.units import DAY_S, WEEK_S, YEAR_S
 from leaksim.monitoring.district.watch import FALSE_ALARMS_PER_YEAR
 from leaksim.monitoring.monitor import METERED_ALARMS_PER_YEAR
 from leaksim.simulation.variants import healthy
@@ -59,6 +60,12 @@ def pooled_peaks(scenario: Scenario, runs: list[dict[str, Floats]]) -> dict[str,
 
 
 def period_s(scenario: Scenario) -> float:
+    """The time within which all alarms count as one."""
+    if scenario.step_s > DAY_S:
+        raise InputError(
+            f"{scenario.name}: step is {spoken_duration(scenario.step_s)}, but alarms are counted "
+            "by the week. Use a step of a day or less."
+        )
     return min(WEEK_S, _MOST_ROWS_A_PERIOD * scenario.step_s)
 
 

@@ -63,8 +63,13 @@ def mark_events(true_events: Sequence[Event], events: Sequence[Event]) -> Marks:
     return Marks(found, misnamed, [event for event in spare if event.kind in ALARM_KINDS])
 
 
+def deadline_s(true: Event) -> float:
+    """The last moment at which an alarm counts for a true event."""
+    return (true.ended_s or np.inf) + _GRACE_S
+
+
 def _raised_during(event: Event, true: Event) -> bool:
-    return true.onset_s <= (event.raised_s or event.onset_s) <= (true.ended_s or np.inf) + _GRACE_S
+    return true.onset_s <= (event.raised_s or event.onset_s) <= deadline_s(true)
 
 
 def _same_name(event: Event, true: Event) -> bool:
@@ -78,6 +83,5 @@ def _same_name(event: Event, true: Event) -> bool:
 
 def first_alarm_s(leak: Event, time_s: Floats, score: Floats, threshold: float) -> float | None:
     """When the score first passes the threshold while the leak runs."""
-    alarms_s = time_s[(score > threshold) & (time_s > leak.onset_s)]
-    in_time = len(alarms_s) and alarms_s[0] <= (leak.ended_s or np.inf) + _GRACE_S
-    return float(alarms_s[0]) if in_time else None
+    alarms_s = time_s[(score > threshold) & (time_s > leak.onset_s) & (time_s <= deadline_s(leak))]
+    return float(alarms_s[0]) if len(alarms_s) else None

@@ -16,7 +16,7 @@ from leaksim.monitoring.strategies import Strategy
 from leaksim.simulation.simulate import Simulation, simulate_scenario
 from leaksim.studies.baselines import baselines_for
 from leaksim.studies.false_alarms import period_peaks
-from leaksim.studies.marking import first_alarm_s, mark_events
+from leaksim.studies.marking import deadline_s, first_alarm_s, mark_events
 from leaksim.studies.tracking import settling_measures, thinned, tracking_measures, true_trajectory
 
 Strategies = Mapping[str, Strategy]
@@ -79,8 +79,8 @@ def run_trial(
 def delay_measures(
     simulation: Simulation, leaks: list[Event], alarms_s: list[float | None]
 ) -> dict[str, float]:
-    """The delay on the first leak, or its whole life if it was missed, and the share missed."""
-    end_s = alarms_s[0] or leaks[0].ended_s or simulation.truth["time_s"].iloc[-1]
+    """The delay on the first leak, and the share missed. A miss counts as the latest alarm."""
+    end_s = alarms_s[0] or min(deadline_s(leaks[0]), simulation.truth["time_s"].iloc[-1])
     return {
         "delay_h": max(end_s - leaks[0].onset_s, simulation.scenario.step_s) / HOUR_S,
         "missed_share": alarms_s.count(None) / len(alarms_s),

@@ -121,6 +121,17 @@ def test_a_healthy_scenario_has_no_delay():
     assert values(comparison).loc["adaptive", "supply_factor_error"] < 0.01
 
 
+def test_a_miss_is_never_quicker_than_a_late_alarm():
+    leak = {"start": "22 d", "repair": "23 d", "flow": "4 m3/h"}
+    oracle = trial_measures(revised(hourly("new-leak"), leaks=leak))["oracle"]
+    assert oracle == {"delay_h": 48, "missed_share": 1}
+
+
+def test_a_step_too_long_to_count_alarms_is_refused():
+    with pytest.raises(InputError, match="step is 8 d"):
+        compare_strategies([revised(hourly("new-leak"), step="8 d")])
+
+
 def test_no_seeds_are_refused():
     with pytest.raises(InputError, match="seeds is 0"):
         compare_strategies(["new-leak"], seeds=0)
