@@ -34,7 +34,7 @@ class _QuickCache(FunctionCache):
 
 def compiled(function: _Function) -> _Function:
     """Compile a loop that Python calls, and cache it on disk."""
-    dispatcher = numba.njit(function, **_OPTIONS)
+    dispatcher: Any = numba.njit(function, **_OPTIONS)
     # With neither the package nor the user's cache folder writable, each process compiles anew.
     with suppress(RuntimeError):
         dispatcher._cache = _QuickCache(function)
@@ -46,4 +46,5 @@ def compiled_step(function: _Function) -> _Function:
 
     Without Python wrappers and reference counts it compiles sooner and inlines into its caller.
     """
-    return numba.njit(function, **_STEP_OPTIONS)
+    step: Any = numba.njit(function, **_STEP_OPTIONS)
+    return step

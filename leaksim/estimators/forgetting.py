@@ -38,7 +38,7 @@ class Plan:
             kept = np.linalg.inv(scale @ prior @ scale.T)
         except np.linalg.LinAlgError:
             raise ValueError("The forgetting matrix D must be invertible.") from None
-        _pack_restored(packed, prior, np.subtract(np.linalg.inv(prior), kept))
+        _pack_restored(packed, prior, (np.linalg.inv(prior) - kept).astype(float))
         return cls(steps.DIAGONAL if _is_diagonal(scale) else steps.MATRIX, packed)
 
 
@@ -134,9 +134,20 @@ class Rule(Forgetting):
     forget: Callable[[Floats, Floats, float, float], ArrayLike]
 
     def apply(self, covariance: Floats, regressor: Floats, trend: float, elapsed: float) -> None:
-        opened = np.asarray(self.forget(covariance.copy(), regressor, trend, elapsed), dtype=float)
-        if opened.shape != covariance.shape or not np.isfinite(opened).all():
-            raise ValueError(f"A rule must return a finite matrix of shape {covariance.shape}.")
+        try:
+            opened = self.forget(covariance.copy(), regressor, trend, elapsed)
+        except Exception as error:
+            raise ValueError(
+                f"forget(covariance, regressor, trend, elapsed) raised {error!r}."
+            ) from error
+        opened = np.asarray(opened, dtype=float)
+        if opened.shape != covariance.shape:
+            raise ValueError(f"forget must return shape {covariance.shape}; got {opened.shape}.")
+        if not (np.diagonal(opened) >= 0).all() or not (np.abs(opened) < 1e100).all():
+            raise ValueError(
+                "forget returned a negative variance, or one that has grown without bound. "
+                "Add to the covariance, rather than multiply it."
+            )
         covariance[...] = (opened + opened.T) / 2
 
 

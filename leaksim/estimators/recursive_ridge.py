@@ -12,7 +12,7 @@ from leaksim.estimators.arrays import Floats
 from leaksim.estimators.base import Estimator
 from leaksim.estimators.compiled import compiled
 from leaksim.estimators.filter_steps import correct, forget, predict, regularise
-from leaksim.estimators.forgetting import Rule, as_strategy, check_covariance
+from leaksim.estimators.forgetting import Forgetting, Rule, as_strategy, check_covariance
 
 # Up to here the loop is compiled for the number of parameters, which unrolls it.
 _UNROLLED_PARAMETERS = 8
@@ -26,7 +26,7 @@ class RecursiveRidge(Estimator):
     Parameters
     ----------
     prior_covariance
-        Σ, or its diagonal.
+        Σ, its diagonal, or one variance for however many columns the first row has.
     noise_precision
         τ, one over the variance of the noise in y.
     forgetting
@@ -44,11 +44,11 @@ class RecursiveRidge(Estimator):
 
     @property
     def coef_(self) -> Floats:
-        return self._state[self.n_features_in_].copy()
+        return self._state[-3].copy()
 
     @property
     def covariance_(self) -> Floats:
-        covariance = self._state[: self.n_features_in_]
+        covariance = self._state[:-3]
         return (covariance + covariance.T) / 2
 
     def set_params(self, **params: Any) -> Self:
@@ -60,15 +60,16 @@ class RecursiveRidge(Estimator):
     def update(self, x: ArrayLike, y: float) -> Self:
         """Take one row."""
         if len(x) != self.n_features_in_:  # type: ignore[arg-type]
-            raise ValueError(f"x must have {self.n_features_in_} values; got {np.shape(x)}.")
+            return self.partial_fit([x], np.ravel(y))
         self._one_x[0] = x
-        self._one_y[0] = y
+        self._one_y[:] = y
         self._run(self._one_x, self._one_y, self._no_path)
         return self
 
     def partial_fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Take more rows."""
-        self._run(*self._checked(X, y), self._no_path)
+        X, y = self._checked(X, y)
+        self._run(X, y, self._no_path)
         return self
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
@@ -86,16 +87,17 @@ class RecursiveRidge(Estimator):
     def predict(self, X: ArrayLike) -> Floats:
         return np.asarray(X, dtype=float) @ self.coef_
 
-    def _start(self) -> None:
-        prior = np.atleast_1d(np.asarray(self.prior_covariance, dtype=float))
-        n = self.n_features_in_ = len(prior)
-        prior = np.diag(prior) if prior.ndim == 1 else prior
+    def _start(self, columns: int = 0) -> None:
+        prior = np.asarray(self.prior_covariance, dtype=float)
+        self.n_features_in_ = len(prior) if prior.ndim else columns
+        n = max(self.n_features_in_, 1)
+        prior = np.eye(n) * prior if prior.ndim < 2 else prior
         prior = check_covariance(prior, n, "prior_covariance", definite=True)
         if not 0 < self.noise_precision < math.inf:
             raise ValueError(f"noise_precision must be positive; got {self.noise_precision}.")
         strategy = as_strategy(self.forgetting)
         self._rule = strategy if isinstance(strategy, Rule) else None
-        plan = strategy.plan(prior, 1.0)
+        plan = (strategy if self.n_features_in_ else Forgetting()).plan(prior, 1.0)
         # Below the covariance: the estimate, working space, and the trend of the errors.
         self._state = np.vstack([prior, np.zeros((3, n))])
         size = (0,) * n if n <= _UNROLLED_PARAMETERS else np.empty(n)
@@ -104,6 +106,9 @@ class RecursiveRidge(Estimator):
 
     def _checked(self, X: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
         X, y = (np.require(values, float, ["C", "W", "E"]) for values in (X, y))
+        y = y[:, 0] if y.shape[1:] == (1,) else y
+        if X.ndim == 2 and not self.n_features_in_:
+            self._start(X.shape[1])
         if X.ndim != 2 or X.shape[1] != self.n_features_in_ or y.shape != X.shape[:1]:
             raise ValueError(
                 f"X must have shape (rows, {self.n_features_in_}) and y (rows,); "

@@ -160,7 +160,7 @@ def filter_rows(
     count, n = len(rows.observed), len(belief.mean)
     kept = count if keep_states else 0
     shapes = (count, n), count, count, count, (kept, n), (kept, n, n)
-    trace = Trace(*map(np.empty, shapes))
+    trace = Trace._make(np.empty(shape) for shape in shapes)
     if bank is None or test is None:
         bank, test = _NO_BANK, _NO_TEST
     work = np.empty((2, max(n, bank.lanes.shape[1])))

@@ -117,6 +117,13 @@ def test_refuses_forgetting_that_cannot_work(forgetting, message):
         RecursiveRidge(PRIOR, TAU, forgetting)
 
 
+def test_one_variance_and_a_column_of_targets_are_understood():
+    X, y = regression()
+    plain = RecursiveRidge(2 * np.eye(4), TAU, ALPHAS).fit(X, y)
+    loose = RecursiveRidge(2.0, TAU, ALPHAS).update(X[0], y[0]).update(X[1], y[1:2])
+    assert_array_equal(loose.partial_fit(X[2:], y[2:, None]).coef_, plain.coef_)
+
+
 def test_a_row_with_nan_is_refused_and_changes_nothing():
     model = RecursiveRidge(PRIOR, TAU).fit(*regression())
     before = model.coef_, model.covariance_

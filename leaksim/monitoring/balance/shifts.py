@@ -20,7 +20,7 @@ _INDEPENDENT_ROWS = 100
 
 # The memory holds three values for each of c1 − 1, c2 − 1 and the mean loss, then single ones.
 # An event's record is a copy of it.
-_USUAL, _EXCESS_H, _EXCESS_M3 = 0, 3, 6
+_USUAL, _SHIFT, _EXCESS_M3 = 0, 3, 6
 _ROWS, _VARIANCE, _PEAK, _HOURS, _ONSET_S, _RAISED_S, _LAST_S = range(9, 16)
 _MEMORY = 16
 
@@ -84,7 +84,8 @@ class ShiftWatch:
                 volume_m3=float(flow_m3h * (record[_LAST_S] - onset_s) / HOUR_S),
             )
         role: Role = "supply" if culprit else "inflow"
-        shift = record[_EXCESS_H + culprit] / hours
+        # Such a strategy often blames a meter for a leak, so the interval holds the old factor.
+        shift = record[_SHIFT + culprit]
         return Event(
             kind="meter",
             channel=role,
@@ -135,15 +136,14 @@ def _watch(
             continue
         m[_HOURS] += clock[1, t]
         for i in range(3):
-            shift_h = (watched[i, t] - m[_USUAL + i]) * clock[1, t]
-            m[_EXCESS_H + i] += shift_h
-            m[_EXCESS_M3 + i] += shift_h * worth_m3h[i, t]
+            m[_SHIFT + i] = watched[i, t] - m[_USUAL + i]
+            m[_EXCESS_M3 + i] += m[_SHIFT + i] * clock[1, t] * worth_m3h[i, t]
         m[_PEAK] = max(m[_PEAK], scores[t])
         if scores[t] < m[_PEAK] / 16:
             for i in range(_MEMORY):
                 ended[count, i] = m[i]
             count += 1
-            for i in range(_EXCESS_H, _ROWS):
+            for i in range(_SHIFT, _ROWS):
                 m[i] = 0
             m[_PEAK] = m[_HOURS] = m[_RAISED_S] = 0
             m[_ONSET_S] = clock[0, t]
