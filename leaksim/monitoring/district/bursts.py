@@ -87,6 +87,8 @@ class Bursts:
         bins = self.horizon.bins.part(-SETTINGS.onsets - 6)
         departure_m3h = bins.flow_m3h - self.horizon.habits.scale * bins.profile_m3h
         before = int(bins.end_s.searchsorted(step.onset_s, side="right"))
+        if before < 3 or not step.size:
+            return False
         shown = (departure_m3h[-2:] - departure_m3h[before - 3 : before].mean()) / step.size
         return bool(shown.min() > 0.5)
 

@@ -2,11 +2,10 @@
 
     outflow = level + scale · profile + swing · (profile − its minimum) + shape · (eddy + noise)
 
-A leak raises `level` at all hours, at once or through its `growth`. Seasons move `scale`,
-mostly along its `trend`. The
-weather's `swing` lasts about a day and an `eddy` in demand a few hours; `shape` is the size of the
-noise at that hour. Every variance is a learned multiple of the recent roughness of the flow, so
-the model follows a change of season or of logging step within days.
+A leak raises `level` at all hours, at once or through its `growth`. Seasons move `scale`, mostly
+along its `trend`. The weather's `swing` lasts about a day and an `eddy` in demand a few hours;
+`shape` is the size of the noise at that hour. Variances are learned multiples of the flow's recent
+roughness, so the model follows a change of season or of logging step within days.
 """
 
 from typing import NamedTuple, Self, TypeVar, cast

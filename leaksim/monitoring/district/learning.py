@@ -74,10 +74,15 @@ def learn_noise(
     strides = np.append(
         1.0, np.full(len(habits.variances) - 1, _CALM_STRIDE - (_CALM_STRIDE - 1) * habits.unrest)
     )
-    factors = (found / (expected + 1e-100))[:-1] ** strides
+    # On a flow that never moves, rounding can leave a sum at zero or below: it teaches nothing.
+    known = (found > 0) & (expected > 0)
+    factors = (
+        np.divide(found, expected, out=np.ones(len(found)), where=known)[:-1].clip(0.1, 10)
+        ** strides
+    )
     variances = habits.variances * np.clip(factors, 0.3, 3.0)
 
-    errors = np.fmin(replay.trace.innovations**2, _SHAPE_CLIP_Z**2) * habits.shape[slots] ** 2
+    errors = (np.fmin(np.abs(replay.trace.innovations), _SHAPE_CLIP_Z) * habits.shape[slots]) ** 2
     shape = fit_noise_shape(slots, errors, weights * ~(drawn | bins.upset))
     outlier_share = float(np.mean(drawn | (np.abs(replay.trace.innovations) > _OUTLIER_Z)))
     variances = np.minimum(variances, 100.0)

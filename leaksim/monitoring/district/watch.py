@@ -20,7 +20,7 @@ from leaksim.monitoring.watch import State
 
 FALSE_ALARMS_PER_YEAR = 3.0
 """The budget of a zone with no supply meter, unless its site file sets another."""
-LEARNING_S = 14 * DAY_S - 2 * HOUR_S
+_LEARNING_S = 14 * DAY_S - 2 * HOUR_S
 _HOURLY_COLUMNS = (
     "outflow_m3h",
     "expected_outflow_m3h",
@@ -114,7 +114,7 @@ class DistrictWatch:
         """How many of these bins come before the next review, if it falls among them."""
         if self._review_s is None:
             spans_s = np.append(self._levels.horizon.bins.span_s, hours.span_s)
-            last = np.cumsum(spans_s).searchsorted(LEARNING_S) - self._levels.horizon.bins.size
+            last = np.cumsum(spans_s).searchsorted(_LEARNING_S) - self._levels.horizon.bins.size
         else:
             last = hours.end_s.searchsorted(self._review_s)
         return int(last) + 1 if last < hours.size else None

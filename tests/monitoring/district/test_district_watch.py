@@ -224,6 +224,24 @@ def test_a_flow_that_never_moves_raises_nothing(zones, flow_m3h):
     assert np.isfinite(columns["score"]).all()
 
 
+@pytest.mark.parametrize("roles", [["inflow"], ["inflow", "supply"]])
+@pytest.mark.parametrize("seed", range(4))
+def test_garbage_gives_finite_results(zones, roles, seed):
+    time_s, rng = zones.stamps(40, 3600.0), np.random.default_rng(seed)
+    count = len(time_s)
+    kinds = [
+        np.zeros(count),
+        50.0 * (rng.random(count) < 0.02),
+        1e3 * rng.standard_cauchy(count),
+        -zones.demand_m3h(time_s),
+    ]
+    flow_m3h = np.where(time_s < zones.day_s(25), kinds[seed], kinds[seed - 1])
+    readings = zones.readings(time_s, **dict.fromkeys(roles, flow_m3h))
+    result = district_hindsight(readings, zones.site(*roles))
+    assert np.isfinite(result.trajectory["score"]).all()
+    assert json.loads(json.dumps(result.to_dict(), allow_nan=False))["method"] == "district"
+
+
 def test_the_score_crosses_the_threshold_where_the_alarm_is_raised(zones):
     time_s = zones.stamps(26)
     flow_m3h = zones.demand_m3h(time_s) + 8 * (time_s > zones.day_s(23.4))
