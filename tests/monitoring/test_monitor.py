@@ -125,4 +125,6 @@ def test_measured_rig_shows_its_imbalance_and_no_leak(shared_data, tank, imbalan
     assert inflow_m3 - sum(spent_m3) == pytest.approx(imbalance_m3, abs=1e-4)
     loss = result.estimates["loss_m3h"]
     assert loss.low <= imbalance_m3 / (10_000 / HOUR_S) <= loss.high
-    assert {event.kind for event in result.events} <= {"sensor"}
+    for first_row in (0, 37, 250, 1200):
+        events = monitor_readings(result.readings[first_row:], result.site).events
+        assert {event.kind for event in events} <= {"sensor"}

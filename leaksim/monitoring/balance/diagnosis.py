@@ -40,8 +40,8 @@ class Context:
     """The most that the loss at low pressure could fall."""
     has_tank: bool
     flow_m3h: float
-    leapt: Flags
-    """At each onset, whether a flow reading changed sharply, which a bad reading would."""
+    may_jump: Flags
+    """Onsets at which a jump is no surprise: a flow reading leapt, or the level often jumps."""
 
 
 class _Fit:
@@ -115,7 +115,7 @@ def _side_directions(
 def _log_prior(target: Target, ramp: bool, fit: _Fit, age: Integers, context: Context) -> Floats:
     size, information = fit.size, fit.information
     if target == "storage":
-        return np.where((age <= _ALIKE_ROWS) | context.leapt, _EXPECTED, _JUMP)
+        return np.where((age <= _ALIKE_ROWS) | context.may_jump, _EXPECTED, _JUMP)
     bends = ramp and bool(context.rates @ direction(target, ramp=True))
     prior = np.full(len(size), 2 * _EXPECTED if bends else _RAMP * ramp)
     usual_size = _USUAL_LEAK_SHARE * context.flow_m3h if target == "loss" else _USUAL_METER_STEP

@@ -8,12 +8,15 @@ from leaksim.model.events import Z_95, Estimate, Event
 from leaksim.model.site import Site
 from leaksim.model.units import HOUR_S
 from leaksim.monitoring.balance.changes import Change, Moment
+from leaksim.monitoring.balance.equations import Noise
 from leaksim.monitoring.balance.stories import FADED_SHARE, Story, brought_to, tell
 from leaksim.monitoring.sensor_checks import SHORTEST_FAULT_S
 from leaksim.monitoring.watch import State
 
 # Where no water is missing, a meter is blamed only at these log odds and after this many rows.
 _BLAME_LOG_ODDS, _BLAME_ROWS = 3.0, 16
+# In a fast log, one more minute of rows costs little and rules out most waves.
+_CONFIRMING_S = 60.0
 _CLEAR_Z_SQUARED, _CLEAR_JUMP_Z_SQUARED = 20.0, 60.0
 # The sizes of this many of the latest changes are kept open to new data.
 _OPEN_CHANGES = 6
@@ -30,7 +33,7 @@ class Ledger:
     def stories(self, changes: list[Change], now: Moment) -> list[Story]:
         return brought_to(tell(self.filed_stories, (one for one in changes if not one.filed)), now)
 
-    def raise_clear(self, now: Moment, least_m3: float, flow_m3h: float) -> None:
+    def raise_clear(self, now: Moment, least_m3: float, noise: Noise) -> None:
         """Raise the faults that have become clear, and note when a raised one is explained away."""
         stories = self.stories(self.changes, now)
         ramps = [story for story in stories if story.growing and story.ended_s is None]
@@ -42,7 +45,7 @@ class Ledger:
             if (
                 story.first.raised_s is None
                 and not unclear
-                and _deserves_alarm(story, least_m3, flow_m3h)
+                and _deserves_alarm(story, least_m3, noise)
             ):
                 story.first.raised_s = now.time_s
         told = {id(story.first) for story in stories}
@@ -114,11 +117,13 @@ def _change(saved: State) -> Change:
     return replace(Change(**saved), onset=Moment(**saved["onset"]))
 
 
-def _deserves_alarm(story: Story, least_m3: float, flow_m3h: float) -> bool:
+def _deserves_alarm(story: Story, least_m3: float, noise: Noise) -> bool:
     change = story.first
     if change.filed or round(story.active_h * HOUR_S) < SHORTEST_FAULT_S:
         return False
-    moved_m3 = abs(story.area_h) * (1 if story.is_leak else flow_m3h)
+    if round((change.reviewed_row - change.found_row + 1) * noise.step_h * HOUR_S) < _CONFIRMING_S:
+        return False
+    moved_m3 = abs(story.area_h) * (1 if story.is_leak else noise.flow_m3h)
     just_set_off_the_test = change.reviewed_row == change.found_row
     if not (just_set_off_the_test or (change.z_squared > _CLEAR_Z_SQUARED and moved_m3 > least_m3)):
         return False

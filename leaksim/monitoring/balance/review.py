@@ -168,7 +168,8 @@ class Review:
         hindsight, intervals = history.hindsight(onsets[0], self.noise, given, onsets)
         usual_m3 = self.noise.flow_m3h * self.noise.step_h
         leapt = intervals["leap_m3"][onsets - history.now] > _LEAP_SHARE * usual_m3
-        context = self._context(given, row, leapt)
+        jumps_often = sum(change.target == "storage" for change in given) > 2
+        context = self._context(given, row, leapt | jumps_often)
         change = diagnose(hindsight, onsets, history.now, self._spread(age_rows), context)
         change.onset, change.reviewed_row = history.moment(change.row), history.now
         return change
@@ -176,7 +177,7 @@ class Review:
     def _spread(self, age_rows: int) -> float:
         return float(np.interp(age_rows, AGES_ROWS, excess_spread(self.history.bank.history)[:, 0]))
 
-    def _context(self, given: list[Change], row: int, leapt: Flags) -> Context:
+    def _context(self, given: list[Change], row: int, may_jump: Flags) -> Context:
         earlier = [change for change in given if change.row <= row]
         stories = self.ledger.stories(earlier, self.history.moment(row))
         running = [story for story in stories if story.ended_s is None]
@@ -193,7 +194,7 @@ class Review:
             max(standing_m3h, 0) + 1.5 * leaks_m3h,
             self.has_tank,
             self.noise.flow_m3h,
-            leapt,
+            may_jump,
         )
 
     def _onsets(self, earliest: int, latest: int, near: int | None = None) -> Integers:

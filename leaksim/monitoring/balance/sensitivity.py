@@ -15,6 +15,7 @@ from leaksim.monitoring.alarm_limits import (
 )
 from leaksim.monitoring.balance.changes import Change, direction
 from leaksim.monitoring.balance.equations import VOLUME, Noise
+from leaksim.monitoring.sensor_checks import SHORTEST_FAULT_S
 
 LEVELS = 12
 AGES_ROWS = level_ages(LEVELS)
@@ -32,6 +33,7 @@ _RISE_SHARES = np.array([0.8, 0.1, 0.02, 0.02])
 _FALL_SHARES = np.array([0.1, 0.02, 0.02, 0.02])
 # No change under this share of the flow counts, however long it lasts: real losses wander.
 _BLUR_SHARE = 0.0004
+_NEVER = 1e30
 
 
 def limits(noise: Noise, history: Floats, alarms_per_year: float, stuck_m3: float) -> Floats:
@@ -42,6 +44,8 @@ def limits(noise: Noise, history: Floats, alarms_per_year: float, stuck_m3: floa
         _gaussian_limits(noise.step_h, smoothing_rows, alarms_per_year), degrees
     )
     ages_h = AGES_ROWS * noise.step_h
+    # Over shorter horizons than a fault can have, the test would only find waves.
+    rise[ages_h * HOUR_S < SHORTEST_FAULT_S] = fall[ages_h * HOUR_S < SHORTEST_FAULT_S] = _NEVER
     blur_m3h = np.hypot(_BLUR_SHARE * noise.flow_m3h, stuck_m3 / ages_h)
     as_factor = blur_m3h / noise.flow_m3h
     blur = np.column_stack([blur_m3h, 2 * blur_m3h / ages_h, as_factor, as_factor])

@@ -219,7 +219,7 @@ class Tracker:
             ]
         )
         least_m3 = _OUTLIER_Z * self._stuck_m3()
-        self._ledger.raise_clear(self.history.moment(now), least_m3, self.noise.flow_m3h)
+        self._ledger.raise_clear(self.history.moment(now), least_m3, self.noise)
 
     def _learn(self, span_rows: int) -> None:
         history = self.history
