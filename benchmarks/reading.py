@@ -49,6 +49,11 @@ def plain(log, path):
     return {}
 
 
+def few_holes(log, path):
+    rng = np.random.default_rng(1)
+    return plain(log.mask(rng.random(log.shape) < 1e-5)[rng.random(len(log)) > 1e-5], path)
+
+
 def spanish(log, path):
     options = {"sep": ";", "decimal": ",", "encoding": "cp1252"}
     rows = log.set_axis(local_text(log.index, "%d/%m/%Y").rename("Time"))[::-1]
@@ -75,7 +80,7 @@ def main():
     site = load_site(
         {"timezone": "Europe/Madrid", "tank": {"area": "300 m2"}, "channels": CHANNELS}
     )
-    targets = {plain: 1.5, spanish: 4, text_among_numbers: 4, tagged_on_change: 4}
+    targets = {plain: 1.5, few_holes: 4, spanish: 4, text_among_numbers: 4, tagged_on_change: 4}
     for megabytes in parser.parse_args().megabytes:
         log = make_log(int(megabytes * 1e6 / BYTES_A_ROW))
         for layout, slowdown in targets.items():

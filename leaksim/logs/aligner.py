@@ -8,7 +8,6 @@ import numpy as np
 from leaksim.estimators.arrays import Floats, Integers
 from leaksim.logs.samples import Samples, Signal
 from leaksim.logs.tracks.cadence import ASSUMED_STEP_S, Cadence
-from leaksim.logs.tracks.holds import LONGEST_GUESSED_HOLD_S
 from leaksim.logs.tracks.resample import merge
 from leaksim.logs.tracks.track import Track
 from leaksim.model.channels import METER_ROLES, Channel, Role
@@ -57,12 +56,15 @@ class Aligner:
     def __init__(self, site: Site) -> None:
         self._site = site
         tanks = iter(site.tanks)
+        alone = len(list(site.channels.each())) == 1
         self._tracks: list[Track] = []
         for role, channel in site.channels.each():
             scale, offset = _conversion(role, channel, next(tanks) if role == "level" else None)
             # Further cells must be known at the first one's stamps for the storage to add up.
             leads = role == "level" and channel is site.channels.level[0]
-            self._tracks.append(Track(role, channel, scale, offset, interpolate=not leads))
+            self._tracks.append(
+                Track(role, channel, scale, offset, interpolate=not leads, alone=alone)
+            )
         self._last_row_s = np.full(1, -np.inf)
         self._row_cadence = Cadence()
         self._outage_s = np.zeros(1)
@@ -155,7 +157,7 @@ class Aligner:
             undecided = alone & (extra_s > self._last_row_s) & (horizon_s - extra_s < close_s)
             if undecided.any():
                 until_s = min(until_s, np.nextafter(extra_s[undecided][0], -np.inf))
-            rows_s = np.insert(rows_s, np.searchsorted(rows_s, extra_s[alone]), extra_s[alone])
+            rows_s = np.sort(np.concatenate([rows_s, extra_s[alone]]), kind="stable")
             senior_s = all_s
         start, end = np.searchsorted(rows_s, [self._last_row_s[0], until_s], side="right")
         return rows_s[start:end].copy()
@@ -167,24 +169,19 @@ class Aligner:
         if len(edges_s) == 1:
             return tuple(track.series(np.empty(0), np.empty(0)) for track in self._tracks)
         self._last_row_s = edges_s[-1:].copy()
+        # A held value does not outlast the whole log's silence.
         pace = self._row_cadence.update(time_s)
         quiet_s = pace.scattered * np.minimum(_QUIET_STEPS * pace.step_s, _QUIET_AT_MOST_S)
         limits_s = np.concatenate([self._outage_s, np.maximum(pace.far_s, quiet_s)])
         self._outage_s = limits_s[-1:].copy()
         row_s, kept = np.diff(edges_s), slice(len(time_s))
         emitted = (
-            track.emit(edges_s, row_s > self._longest_row_s(track.channel, limits_s[: len(row_s)]))
+            track.emit(edges_s, row_s > (track.channel.max_gap_s or limits_s[: len(row_s)]))
             for track in self._tracks
         )
         return tuple(
             replace(one, values=one.values[kept], volume_m3=one.volume_m3[kept]) for one in emitted
         )
-
-    def _longest_row_s(self, channel: Channel, usual_s: Floats) -> Floats | float:
-        """A held value does not outlast the whole log's silence, if other channels can show one."""
-        if channel.logged == "on-change" and len(self._tracks) == 1:
-            return channel.max_gap_s or LONGEST_GUESSED_HOLD_S
-        return channel.max_gap_s or usual_s
 
 
 def _close_s(track: Track, samples: Integers) -> Floats:

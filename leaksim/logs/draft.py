@@ -30,6 +30,7 @@ from leaksim.logs.setup_check import setup_notes
 from leaksim.logs.tables.labels import folded
 from leaksim.logs.tables.table import Table
 from leaksim.logs.times.clock import clock_of
+from leaksim.logs.times.columns import elapsed_unit
 from leaksim.logs.times.date_order import AmbiguousDatesError
 from leaksim.model.channels import ROLES, Role, TimeColumn
 from leaksim.model.errors import InputError
@@ -166,6 +167,9 @@ def _add_time(page: _Page, tables: list[Table], settings: TimeColumn) -> None:
     found = {"column": names.pop()} if len(names) == 1 else {}
     if settings.format or len(orders) == 1:
         found["format"] = settings.format or _FORMATS[orders.pop() or ""]
+    units = {elapsed_unit(table, times[0]) for table, times in timed.items()}
+    if len(units) == 1 and (unit := units.pop()) and not settings.format:
+        found["unit"] = unit
     clocks = (clock_of(table, times[0], settings, "UTC") for table, times in timed.items())
     remark = next((remark for clock in clocks for remark in clock.remarks), None)
     if found:

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from leaksim.estimators.arrays import Flags, Floats, Integers
+from leaksim.estimators.arrays import Flags, Floats
 from leaksim.logs import checks, sources
 from leaksim.logs.checks import Pick
 from leaksim.logs.ledger import Fate, Ledger
@@ -13,7 +13,7 @@ from leaksim.logs.quality import bad_quality, quality_column
 from leaksim.logs.samples import Samples, Signal, add_provenances, first_at_each_stamp
 from leaksim.logs.sources import Source
 from leaksim.logs.tables.labels import folded
-from leaksim.logs.tables.numbers import numbers_of
+from leaksim.logs.tables.numbers import numbers_of, units_after_numbers
 from leaksim.logs.tables.table import Column, Table
 from leaksim.logs.times.clock import clock_of
 from leaksim.logs.times.columns import NoTimeError, time_columns
@@ -57,15 +57,16 @@ def pick_samples(
                     site.timezone,
                 )
                 ledger.remarks += clock.remarks
-                faults = clock.faults[source.rows]
-                fates = np.where(faults, faults, fates) if faults.any() else fates
+                if clock.faults.any():
+                    faults = clock.faults[source.rows]
+                    fates = np.where(faults, faults, fates)
                 picks.append(
                     Pick(ledger, source, clock.of_channel(source.rows, hints_s), values, fates)
                 )
         if not picks and not partial:
             raise sources.missing_error(list(timed), role, channel)
         signals.append(_joined(picks, channel))
-        if not partial and not np.isfinite(signals[-1].values).any():
+        if not partial and not any((pick.fates == Fate.USED).any() for pick in picks):
             raise checks.nothing_usable(picks[0], role, channel)
     if not partial:
         checks.check_overlap(signals, site)
@@ -86,9 +87,11 @@ def find_times(
             errors.append(error)
     if not timed and not partial:
         names = ", ".join(table.name for table in tables[:5]) or "The workbook"
-        raise (
-            errors[0] if errors else InputError(f"{names}: found no rows with a time and a value.")
+        no_rows = InputError(
+            f"{names}: found no rows with a time and a value. A log is a table whose fields are "
+            "separated by commas, semicolons, tabs or bars."
         )
+        raise errors[0] if errors else no_rows
     if len(timed) > 1:
         _share_date_order(timed, settings, timezone)
     return timed
@@ -122,31 +125,25 @@ def _readings(
         raise InputError(f"{table.name}: {channel.column!r}, the site's {role}, holds times.")
     numbers = numbers_of(table, source.values, decimal)
     stated = sources.stated_units(table, source)
-    if isinstance(source.rows, slice):
-        stated += numbers.units
+    if numbers.units:
+        stated += units_after_numbers(table, source.values, source.rows, decimal)
     sources.check_units(table, role, channel, stated)
 
     values = numbers.values[source.rows]
     fates = np.full(len(values), Fate.USED, dtype=np.int8)
-    fates[np.isnan(values)] = Fate.EMPTY
-    fates[numbers.bad[source.rows]] = Fate.NOT_A_NUMBER
-    fates[_error_codes(values, channel)] = Fate.NOT_A_NUMBER
-    if (marked := _marked_bad(ledger, source.values, channel)) is not None:
-        fates[marked[source.rows] & ~(isinstance(source.rows, slice) & (fates == Fate.EMPTY))] = (
-            Fate.BAD_QUALITY
-        )
-    return (
-        values if (fates == Fate.USED).all() else np.where(fates == Fate.USED, values, np.nan)
-    ), fates
-
-
-def _error_codes(values: Floats, channel: Channel) -> Integers:
-    counter = channel.reading == "total"
-    large = np.flatnonzero((values <= -999) | (values >= (_LARGEST_READING if counter else 9999)))
-    suspects = values[large]
-    return large[
-        (suspects[:, None] == _ERROR_CODES).any(axis=1) | (abs(suspects) > _LARGEST_READING)
-    ]
+    lowest, highest = -999, _LARGEST_READING if channel.reading == "total" else 9999
+    if not lowest < values.min() <= values.max() < highest:
+        odd = np.flatnonzero(~((values > lowest) & (values < highest)))
+        is_code = np.isin(values[odd], _ERROR_CODES) | (abs(values[odd]) > _LARGEST_READING)
+        fates[odd[np.isnan(values[odd])]] = Fate.EMPTY
+        fates[odd[is_code | numbers.bad[source.rows][odd]]] = Fate.NOT_A_NUMBER
+    marked = _marked_bad(ledger, source.values, channel)
+    if marked is not None and marked.any():
+        # In a wide table an empty cell is no sample, whatever the row's quality.
+        is_blank = isinstance(source.rows, slice) & (fates == Fate.EMPTY)
+        fates[marked[source.rows] & ~is_blank] = Fate.BAD_QUALITY
+    used = fates == Fate.USED
+    return values if used.all() else np.where(used, values, np.nan), fates
 
 
 def _marked_bad(ledger: Ledger, values: Column, channel: Channel) -> Flags | None:

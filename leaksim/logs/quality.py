@@ -4,13 +4,14 @@ import re
 
 import numpy as np
 
-from leaksim.estimators.arrays import Flags
+from leaksim.estimators.arrays import Flags, Integers
 from leaksim.logs.tables.labels import folded, split_unit, squashed
 from leaksim.logs.tables.table import Column, Table
 from leaksim.model.errors import InputError
 
 _NAME = re.compile(
-    r"(opc|data)?(qualit(y|ät|aet|é|à)|calidad|qualidade|validity|integrity|valid$|isgood)(code|flag)?"
+    r"(opc|data)?(qualit(y|ät|aet|é|à)|calidad|qualidade|validity|integrity|valid$|isgood"
+    r"|questionable)(code|flag)?"
 )
 _LOOSE_NAME = re.compile(r"(status|estado|flag|good|qual|qc)(code|flag)?$")
 _GOOD = re.compile(r"(good|ok|valid|true|yes|normal|bueno|buena|gut|bon)(\b|_).*|[vgy]")
@@ -21,13 +22,13 @@ _USUAL_GOOD = ("0", "1", "100")
 
 
 def is_quality(column: Column) -> bool:
-    """A "status" may be a pump's, so it counts only if it holds words such as Good or Bad."""
+    """A "status" may be a pump's, so it counts only if it holds Good, Bad, 192 or the like."""
     name = squashed(column.name)
     if _NAME.search(name):
         return True
-    if not _LOOSE_NAME.search(name) or column.kind != "word":
+    if not _LOOSE_NAME.search(name):
         return False
-    return any(re.match("good|bad|valid|invalid|ok$", folded(text)) for text in column.sample)
+    return any(re.match("good|bad|valid|invalid|ok$|192$", folded(text)) for text in column.sample)
 
 
 def quality_column(table: Table, values: Column) -> Column | None:
@@ -61,8 +62,9 @@ def _judge(table: Table, column: Column, given: tuple[str, ...]) -> tuple[Flags,
     texts = [_code(text) for text in texts]
     good, remarks = [_code(text) for text in given], list[str]()
     if not good:
-        good, remarks = _good_codes(table, column, texts, np.bincount(codes, minlength=len(texts)))
-    return np.array([bool(text) and text not in good for text in texts])[codes], remarks
+        good, remarks = _good_codes(table, column, texts, codes)
+    is_bad = np.array([bool(text) and text not in good for text in texts])
+    return is_bad[codes] if is_bad.any() else np.zeros(len(codes), dtype=bool), remarks
 
 
 def _code(text: str) -> str:
@@ -70,9 +72,11 @@ def _code(text: str) -> str:
 
 
 def _good_codes(
-    table: Table, column: Column, texts: list[str], counts: np.ndarray
+    table: Table, column: Column, texts: list[str], codes: Integers
 ) -> tuple[list[str], list[str]]:
     name, known = squashed(column.name), table.habits.good_codes.get(column.name, [])
+    if "questionable" in name:
+        return ["0", "false", "no"], []
     good = [
         one for one in texts if _GOOD.fullmatch(one) or (one.isdecimal() and int(one) in _OPC_GOOD)
     ]
@@ -80,6 +84,7 @@ def _good_codes(
         good.append("1")
     remarks = []
     if not good and not known and not re.search("opc|integrity", name):
+        counts = np.bincount(codes, minlength=len(texts))
         rows = {text: count for text, count in zip(texts, counts, strict=True) if text}
         good = [max(rows, key=rows.__getitem__)] if rows else []
         good = [code for code in good if not _BAD.fullmatch(code)]

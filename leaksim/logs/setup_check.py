@@ -9,17 +9,18 @@ import numpy as np
 
 from leaksim.estimators.arrays import Floats
 from leaksim.logs.balance import FEWEST_BLOCKS, Fit, block_rates, fit_changes, switch_responses
-from leaksim.model.channels import Role
+from leaksim.model.channels import METER_ROLES, Role
 from leaksim.model.events import Note
 from leaksim.model.readings import Readings
 from leaksim.model.site import Site
-from leaksim.model.units import HOUR_S, Dimension, unit_factor
+from leaksim.model.units import DAY_S, HOUR_S, WEEK_S, Dimension, unit_factor
 
 _MOST_GAIN = 1.3
 """Outflow over inflow that two poor meters could still explain."""
 _LEAST_DELIVERED = 0.5
 _ABSURDLY_LITTLE = 0.08
 _TANK_TOLERANCE = 1.4
+_FEWEST_MOVES = 24
 _USUAL_UNITS: dict[Dimension, tuple[str, ...]] = {
     "flow": ("m3/h", "L/s", "gpm", "m3/d", "L/min", "Ml/d", "MGD", "cfs", "L/h", "m3/s"),
     "volume": ("m3", "L", "Ml", "gal", "ft3"),
@@ -29,22 +30,51 @@ _USUAL_UNITS: dict[Dimension, tuple[str, ...]] = {
 
 def setup_notes(readings: Readings, site: Site) -> list[Note]:
     """One note if the site file is likely wrong, judged on the first two weeks of whole data."""
-    channels = site.channels
-    if len(readings) <= FEWEST_BLOCKS or not (channels.supply or channels.export or site.tanks):
+    if len(readings) <= FEWEST_BLOCKS:
         return []
+    finding = _wrong_reading(readings, site) or _wrong_balance(readings, site)
+    lead = "This looks like a set-up error, not a leak."
+    return [Note("setup", f"{lead} {finding}")] if finding else []
+
+
+def _wrong_reading(readings: Readings, site: Site) -> str | None:
+    """A flow rises and falls within a day; a counter does not."""
+    first = readings[: int(np.searchsorted(readings.time_s, readings.time_s[0] + 2 * WEEK_S))]
+    for (role, channel), series in zip(site.channels.each(), first.series, strict=True):
+        if role not in METER_ROLES:
+            continue
+        known = np.isfinite(series.values)
+        flow_m3h, name = series.values[known], f"The {role} {channel.column!r}"
+        if channel.reading == "total":
+            signs = np.sign(flow_m3h[flow_m3h != 0])
+            turns = np.count_nonzero(np.diff(signs))
+            if turns > max(_FEWEST_MOVES, len(signs) / 4) and abs(signs.mean()) < 0.4:
+                return (
+                    f"{name} counts down as often as up. Most likely it is a flow: remove "
+                    "'reading: total' and give a unit such as m3/h."
+                )
+        elif known.any() and np.ptp(first.time_s[known]) > 2 * DAY_S:
+            changes = np.diff(flow_m3h)
+            if np.count_nonzero(changes > 0) > _FEWEST_MOVES + 50 * np.count_nonzero(changes < 0):
+                return (
+                    f"{name} only ever rises. Most likely it is a counter: add 'reading: total' "
+                    "and give a unit such as m3."
+                )
+    return None
+
+
+def _wrong_balance(readings: Readings, site: Site) -> str | None:
+    channels = site.channels
+    if not (channels.supply or channels.export or site.tanks):
+        return None
     outflow_m3 = readings.volume_m3("supply") + readings.volume_m3("export")
     amounts = np.array([readings.volume_m3("inflow"), outflow_m3])
     stores = readings.storage_m3(site.tanks)[None]
     block_s = HOUR_S if channels.supply else HOUR_S / 2
     inflow, outflow, storing = block_rates(readings.time_s, amounts, stores, block_s)
     if len(inflow) < FEWEST_BLOCKS:
-        return []
-    if channels.supply:
-        finding = _closed_balance(inflow, outflow, storing, site)
-    else:
-        finding = _open_balance(inflow, outflow, storing, site)
-    lead = "This looks like a set-up error, not a leak."
-    return [Note("setup", f"{lead} {finding}")] if finding else []
+        return None
+    return (_closed_balance if channels.supply else _open_balance)(inflow, outflow, storing, site)
 
 
 def _closed_balance(inflow: Floats, outflow: Floats, storing: Floats, site: Site) -> str | None:
@@ -56,8 +86,10 @@ def _closed_balance(inflow: Floats, outflow: Floats, storing: Floats, site: Site
     share = _lasting_share(inflow, outflow, storing)
     if share is not None and (share > 1 or _swings_disagree(share, inflow, outflow, storing, fit)):
         return _meters_disagree(share, fit, site)
-    if fit is None or not all(tank.confirmed for tank in site.tanks):
+    if not all(tank.confirmed for tank in site.tanks):
         return None
+    if fit is None:
+        return _restless_level(inflow, outflow, storing)
 
     # Loss that rises with pressure lowers the inflow's slope alone; a wrong size moves both.
     low, high = fit.slopes - 3 * fit.errors, fit.slopes / fit.explained + 3 * fit.errors
@@ -68,10 +100,21 @@ def _closed_balance(inflow: Floats, outflow: Floats, storing: Floats, site: Site
     return None
 
 
+def _restless_level(inflow: Floats, outflow: Floats, storing: Floats) -> str | None:
+    """Over six hours a level's noise no longer counts, and only metered water can move it."""
+    stored = np.convolve(storing, np.ones(6) / 6, "valid")
+    if len(stored) < 48 or not 0 < 3 * (inflow + outflow).mean() < np.median(np.abs(stored)):
+        return None
+    return (
+        "The level moves far more than all the metered water could make it. Most likely its "
+        "column is swapped with the supply's or another; otherwise its unit is wrong."
+    )
+
+
 def _lasting_share(inflow: Floats, outflow: Floats, storing: Floats) -> float | None:
     """Outflow over inflow, if it is far from 1 at the start too, with or without the tank."""
     # In a short log the tank alone may feed the zone, with the pump off all the while.
-    if storing.sum() < -0.5 * abs(outflow.sum()):
+    if storing.sum() < -0.5 * abs(outflow.sum()) and inflow.sum() < abs(outflow.sum()):
         return None
     shares = []
     for blocks in (slice(None), slice(len(inflow) // 4)):
@@ -110,7 +153,7 @@ def _open_balance(inflow: Floats, export: Floats, storing: Floats, site: Site) -
     if high < 0:
         return _upside_down(swapped=False)
     if low > 1.7 or (low > 0 and high < 0.45):
-        return f"{_wrong_tank(factor, site)} Or {_wrong_unit(site, 'inflow', factor)}."
+        return _wrong_tank(factor, site)
     return None
 
 
@@ -143,9 +186,11 @@ def _wrong_tank(factor: float, site: Site) -> str:
     cause = "the tank's size is wrong"
     if abs(math.log(4 * factor)) < 0.15:
         cause += " (a radius given as the diameter would do that)"
+    others = " (the other meters likewise)" if site.channels.supply else ""
     return (
         f"The tank's volume moves {factor:.3g} times as much as the meters say it should. "
-        f"Most likely {cause}, or {_wrong_unit(site, 'level', 1 / factor)}."
+        f"Most likely {cause}, or {_wrong_unit(site, 'level', 1 / factor)}, or "
+        f"{_wrong_unit(site, 'inflow', factor)}{others}."
     )
 
 

@@ -26,7 +26,11 @@ _VOLUME_READINGS = ("total", "increment")
 class Channel(Section):
     """One sensor's column or tag."""
 
-    column: str = Field(min_length=1, description="A header, or a tag in a file of tagged rows.")
+    column: str = Field(
+        min_length=1,
+        coerce_numbers_to_str=True,
+        description="A header, or a tag in a file of tagged rows.",
+    )
     unit: str = Field(description="Such as m3/h or L/s; m3 for a counter; m or % for a level.")
     reading: Annotated[Literal["instant", "mean", "total", "increment"], AnyCase] = Field(
         "instant",
@@ -66,6 +70,10 @@ class Channel(Section):
         if role == "level":
             return "share" if self.unit.strip() and unit_size(self.unit, "share") else "length"
         return "pressure"
+
+    def is_spot(self, role: Role) -> bool:
+        """Whether a reading is of a moment, not of the interval before it."""
+        return self.reading == "instant" or role not in METER_ROLES
 
     def check(self, role: Role) -> None:
         """Refuse settings that make no sense for the role."""

@@ -178,6 +178,54 @@ def test_a_pump_logged_on_change_holds_but_not_through_an_outage(zone_site):
     assert_array_equal(readings.time_s[np.isnan(volume_m3)], [0, 160_200])
 
 
+def on_change(time_s, values):
+    changed = np.diff(values, prepend=np.nan) != 0
+    changed[-1] = True
+    return time_s[changed], np.asarray(values)[changed]
+
+
+@pytest.mark.parametrize("reading", ["instant", "mean"])
+@pytest.mark.parametrize(
+    "cycle",
+    [
+        np.r_[np.zeros(110), np.full(130, 120.0)],
+        np.r_[np.zeros(110), 37.2, np.full(130, 120.0), 80.1],
+        np.r_[np.zeros(500), np.linspace(100, 120, 60)],
+    ],
+    ids=["steady", "with part steps", "off for two days"],
+)
+def test_a_pump_logged_on_change_gives_the_rows_of_one_logged_in_full(zone_site, reading, cycle):
+    time_s, flow = ticking(np.tile(cycle, 20))
+    site, level = zone_site({"reading": reading}, None), (time_s, time_s / 1e6)
+    full = align(samples_of((time_s, flow), level), site)
+    sparse = align(samples_of(on_change(time_s, flow), level), site)
+    assert_allclose(sparse.volume_m3("inflow"), full.volume_m3("inflow"))
+
+
+@pytest.mark.parametrize("reading", ["instant", "mean"])
+def test_a_change_stamped_just_after_a_row_keeps_its_water(zone_site, reading):
+    time_s, flow = ticking(np.tile(np.r_[np.linspace(100, 120, 30), np.zeros(90)], 10))
+    site, level = zone_site({"reading": reading}, None), (time_s, time_s / 1e6)
+    readings = align(samples_of(on_change(time_s + 2, flow), level), site)
+    first_step_m3 = 100 / 12 if reading == "mean" else 100 / 24
+    assert readings.total_volumes_m3(site.tanks)["inflow"] == pytest.approx(
+        flow.sum() / 12 - first_step_m3, rel=1e-4
+    )
+
+
+@pytest.mark.parametrize("reading", ["instant", "mean"])
+def test_a_lone_switch_is_no_slow_ramp(meter_site, reading):
+    time_s = np.cumsum(np.resize([5 * 3600, 3600], 61))
+    readings = align(samples_of((time_s, np.resize([36, 0], 61))), meter_site(reading=reading))
+    assert_allclose(readings.volume_m3("inflow")[3:], np.resize([36, 0], 58))
+
+
+def test_the_first_interval_of_a_slow_log_counts(meter_site):
+    assert_allclose(
+        align(samples_of(ticking([5, 5, 5], 7200)), meter_site()).volume_m3("inflow")[1:], 10
+    )
+
+
 def test_tags_with_a_deadband_keep_their_volume(zone_log, zone_site):
     log, pairs = zone_log(days=10, step_s=60), []
     for tag, deadband in zip(log, [2.0, 0.8, 0.03], strict=True):
@@ -251,7 +299,19 @@ class TestCounters:
 
         assert total_m3 == pytest.approx(steps.sum(), rel=1e-6)
         clean = (counts[1:] > 0) & (counts[:-1] > 0)
-        assert_allclose(volumes_m3, np.where(clean, steps, np.nan), atol=1e-5)
+        assert_allclose(volumes_m3[clean], steps[clean], atol=1e-5)
+        assert not np.nansum(volumes_m3[~clean])
+        assert np.isnan(volumes_m3[(counts[1:] == 0) != (counts[:-1] == 0)]).all()
+
+    def test_a_reset_while_the_pump_rests_is_no_silent_meter(self, meter_site):
+        steps = np.tile(np.r_[np.full(30, 9.0), np.zeros(70)], 3)
+        counts = 123_456 + np.r_[0, np.cumsum(steps)]
+        counts[150:] -= counts[150]
+
+        volumes_m3, total_m3 = self.read(counts, meter_site)
+
+        assert_allclose(volumes_m3, np.where(np.arange(300) == 149, np.nan, steps))
+        assert total_m3 == pytest.approx(steps.sum())
 
     @given(seed=st.integers(0, 10**6), at=st.integers(5, 390), restart=st.sampled_from([0, 3, 500]))
     def test_a_reset_costs_no_more_than_its_own_steps(self, meter_site, seed, at, restart):
@@ -273,10 +333,14 @@ class TestCounters:
         counts[30] = glitch
         assert self.read(counts, meter_site)[1] == pytest.approx(118)
 
-    def test_a_false_zero_at_the_start_is_no_flood(self, meter_site):
-        assert self.read(np.r_[0, 50_000 + 2.0 * np.arange(60)], meter_site)[1] == pytest.approx(
-            118
-        )
+    @pytest.mark.parametrize("idle", [0, 20])
+    @pytest.mark.parametrize("start", [200, 50_000])
+    def test_a_false_zero_at_the_start_is_no_flood(self, meter_site, start, idle):
+        counts = np.r_[0, np.full(idle, start), start + 2.0 * np.arange(60)]
+        assert self.read(counts, meter_site)[1] == pytest.approx(118)
+
+    def test_a_large_meter_may_start_from_zero(self, meter_site):
+        assert_allclose(self.read(500.0 * np.arange(30), meter_site)[0], 500)
 
     def test_slow_counting_down_is_reverse_flow(self, meter_site):
         steps = np.r_[np.full(10, 3.0), np.full(10, -1.0)]

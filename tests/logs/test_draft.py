@@ -120,3 +120,7 @@ def test_outside_logs(shared_data, pattern, columns, area_m2):
     )
     assert (site.timezone == "Europe/Berlin") == pattern.startswith("bwdf")
     assert len(read_logs(logs, site)) > 4000
+
+
+def test_elapsed_time_is_named_so_that_reports_give_no_dates_in_1970(write):
+    assert draft_site(write("time_s,Q\n1,5\n2,6\n3,5\n")).site.time.unit == "s"

@@ -220,3 +220,18 @@ class TestOutsideData:
             expected_m3 += (frame.value.rolling(2).mean() * hours).sum()
         total = read_logs(files, meter_site(column="value")).total_volumes_m3(())
         assert total["inflow"] == pytest.approx(expected_m3, rel=1e-4)
+
+
+def test_a_unit_after_a_tags_numbers_is_checked_for_that_tag(write, meter_site):
+    log = write(lines("Time,Tag,Value", "Q,1 L/s", "h,2 m", "Q,3 L/s", "h,2 m"))
+    assert_array_equal(flows(log, meter_site(unit="L/s")), [1, 3])
+    with pytest.raises(InputError, match="'Q' in L/s"):
+        flows(log, meter_site())
+
+
+@pytest.mark.parametrize(
+    ("header", "good", "bad"), [("Status", 192, 0), ("Questionable", "False", "True")]
+)
+def test_other_marks_of_quality(write, meter_site, header, good, bad):
+    log = write(lines(f"Time,Tag,Reading,{header}", f"7,1,{good}", f"7,2,{bad}", f"7,3,{good}"))
+    assert_array_equal(flows(log, meter_site(column=7)), [1, np.nan, 3])

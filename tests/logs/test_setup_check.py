@@ -18,6 +18,9 @@ def notes(log, site):
         ({"supply": {"unit": "L/s"}}, "the supply 'FC' is in m3/h, not L/s"),
         ({"supply": {"unit": "gpm"}}, "the supply 'FC' is in m3/h, not gpm"),
         ({"inflow": {"column": "FC"}, "supply": {"column": "FI"}}, "Most likely the inflow and"),
+        ({"inflow": {"unit": "L/s"}, "supply": {"unit": "L/s"}}, "'FI' is in m3/h, not L/s"),
+        ({"supply": {"unit": "m3", "reading": "total"}}, "'FC' counts down as often as up"),
+        ({"supply": {"column": "h"}, "level": {"column": "FC"}}, "the supply"),
         ({"level": {"down_from": "5 m"}}, "Most likely the level is a distance down"),
         ({"level": {"unit": "ft"}}, "the level 'h' is in m, not ft"),
         ({"tank": {"area": "300 m2"}}, "tank's size is wrong"),
@@ -41,6 +44,12 @@ def test_a_meter_that_dies_later_is_no_mistake(zone_log, zone_site):
     log = zone_log()
     log.iloc[700:, 0] = 0.0
     assert notes(log, zone_site()) == []
+
+
+def test_a_counter_is_not_taken_for_a_growing_leak(zone_log, meter_site):
+    log = (zone_log().FC.cumsum() / 12).to_frame("Q")
+    assert "only ever rises" in notes(log, meter_site())[0]
+    assert notes(log, meter_site(unit="m3", reading="total")) == []
 
 
 def test_an_unconfirmed_tank_is_not_judged(zone_log, zone_site):

@@ -166,3 +166,15 @@ def test_a_format_reads_a_spelling_that_no_rule_knows(meter_site):
         stamps_read(stamps, meter_site())
     signal = stamps_read(stamps, meter_site("Asia/Seoul", {"format": "%Y년 %m월 %d일 %H시"}))
     assert signal.time_s[0] == datetime(2026, 1, 4, 15, tzinfo=UTC).timestamp()
+
+
+def test_a_stray_stamp_among_three_rows(meter_site):
+    log = pd.DataFrame({"Time": ["2026-01-05 00:00", "2026-01-05 00:05", "2099-01-01"], "Q": 1})
+    assert read_logs(log, meter_site()).provenance.rows_used == 2
+
+
+@pytest.mark.parametrize(("zone", "remarks"), [("Etc/GMT-1", 1), ("Europe/Madrid", 0)])
+def test_an_autumn_hour_that_is_not_doubled_is_pointed_out(meter_site, zone, remarks):
+    stamps = pd.date_range("2025-10-25", periods=300, freq="15min", tz=zone).tz_localize(None)
+    samples = read_samples(pd.DataFrame({"Q": 1}, stamps), meter_site("Europe/Madrid"))
+    assert ["time.timezone" in one for one in samples.provenance.remarks] == [True] * remarks

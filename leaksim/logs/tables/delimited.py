@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from itertools import islice
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -22,9 +23,12 @@ from leaksim.model.errors import InputError
 from leaksim.model.readings import Rejection
 from leaksim.model.text import decoded
 
+Bytes = bytes | memoryview
+_Given = TypeVar("_Given", bound=Bytes)
 _SEPARATORS = ",;\t|"
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _SAMPLE_LINES = 50
+_CACHED_BYTES = 1 << 18
 _LONGEST_QUOTED_LINES = 20
 
 
@@ -37,16 +41,16 @@ class Layout:
     header_bytes: int
 
 
-def as_utf8(data: bytes, name: str) -> bytes:
-    if data.isascii():
+def as_utf8(data: _Given, name: str) -> _Given | bytes:
+    if np.frombuffer(data, np.uint8).max(initial=0) < 0x80:
         return data
-    text = decoded(data)
+    text = decoded(bytes(data))
     if text is None:
         raise InputError(f"{name} is not text, a workbook or Parquet. Save it as CSV in UTF-8.")
     return text.encode()
 
 
-def find_layout(data: bytes, name: str) -> Layout:
+def find_layout(data: Bytes, name: str) -> Layout:
     """The separator and the header, from the first lines of UTF-8 text."""
     matches = islice(_LINE.finditer(data, 0, 4 * MAX_LINE_BYTES), MAX_HEADER_LINES + _SAMPLE_LINES)
     raw_lines = [match[0] for match in matches]
@@ -86,13 +90,14 @@ def _width(header: Header, body: Rows, place: str) -> int:
     return max([usual, *(at + 1 for at, name in enumerate(header.names) if name)])
 
 
-def parse_rows(data: bytes, start: int, layout: Layout, name: str, first_line: int) -> Table:
+def parse_rows(data: Bytes, start: int, layout: Layout, name: str, first_line: int) -> Table:
     """The lines from byte `start` on, every cell as text."""
     if len(data) * layout.width > limits.MAX_CELLS:  # or else counting is a waste of time
-        count = max(data.count(b"\n"), data.count(b"\r"))
+        count = max(_count(data, "\n"), _count(data, "\r"))
         check_limit(name, count, limits.MAX_ROWS, "rows")
         check_limit(name, count * layout.width, limits.MAX_CELLS, "cells")
-    body, quoted = memoryview(data)[start:], data.find(b'"', start) >= 0
+    body = memoryview(data)[start:]
+    quoted = _count(body, '"') > 0
     cells, odd_rows = _split(body, layout, name, quoted=quoted)
     lines: Integers | int = first_line
     malformed: tuple[Rejection, ...] = ()
@@ -103,6 +108,13 @@ def parse_rows(data: bytes, start: int, layout: Layout, name: str, first_line: i
         examples = tuple(f"{name}:{line}" for line in bad_lines[:EXAMPLES])
         malformed = (Rejection("wrong number of fields", len(bad_lines), examples),)
     return text_table(name, cells.columns, layout.header, lines, layout.separator, malformed)
+
+
+def _count(data: Bytes, letter: str) -> int:
+    """Several times as fast as `bytes.count`."""
+    codes = np.frombuffer(data, np.uint8)
+    blocks = (codes[at : at + _CACHED_BYTES] for at in range(0, len(codes), _CACHED_BYTES))
+    return sum(int(np.count_nonzero(block == ord(letter))) for block in blocks)
 
 
 def text_table(
@@ -169,8 +181,7 @@ def _split(
 def _line_breaks(cells: pa.Table, odd_rows: dict[int, str], body: memoryview) -> Integers | None:
     """How many line breaks each row has inside quotes, if any has."""
     count = cells.num_rows + len(odd_rows)
-    line_ends = np.count_nonzero(np.frombuffer(body, np.uint8)[:-1] == ord("\n"))
-    if line_ends < count:
+    if _count(body[:-1], "\n") < count:
         return None
     breaks = np.zeros(count, dtype=np.int64)
     usual = np.delete(np.arange(count), list(odd_rows))

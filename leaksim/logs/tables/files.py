@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from leaksim.logs.limits import MAX_BYTES, MAX_COLUMNS, MAX_ROWS, MAX_UNPACKING, check_limit
-from leaksim.logs.tables.delimited import as_utf8, find_layout, parse_rows
+from leaksim.logs.tables.delimited import Bytes, as_utf8, find_layout, parse_rows
 from leaksim.logs.tables.frames import frame_table
 from leaksim.logs.tables.table import Table
 from leaksim.model.errors import InputError
@@ -21,14 +21,14 @@ def file_tables(path: Path, name: str) -> list[Table]:
     """The file's table, or one for each sheet of a workbook."""
     data = _contents(path)
     digest = hashlib.sha256(data).hexdigest()
-    if data.startswith(_GZIP):
+    if data[:2] == _GZIP:
         data = _gunzip(data, name)
-    if data.startswith(_PARQUET):
+    if data[:4] == _PARQUET:
         tables = [_parquet_table(data, name)]
-    elif data.startswith(_WORKBOOKS):
+    elif data[:4] in _WORKBOOKS:
         from leaksim.logs.tables.workbooks import workbook_tables
 
-        tables = workbook_tables(data, name)
+        tables = workbook_tables(bytes(data), name)
     else:
         data = as_utf8(data, name)
         layout = find_layout(data, name)
@@ -40,13 +40,16 @@ def file_tables(path: Path, name: str) -> list[Table]:
     return tables
 
 
-def _contents(path: Path) -> bytes:
+def _contents(path: Path) -> Bytes:
     try:
-        if not path.is_file() and path.exists():
-            with path.open("rb") as stream:  # a pipe has no size to check beforehand
+        with path.open("rb") as stream:
+            if not path.is_file():  # a pipe has no size to check beforehand
                 return _limited(stream, str(path), MAX_BYTES)
-        check_limit(str(path), path.stat().st_size, MAX_BYTES, "bytes")
-        return path.read_bytes()
+            size = path.stat().st_size
+            check_limit(str(path), size, MAX_BYTES, "bytes")
+            # Arrow's memory comes in large pages, which fill three times as fast as `bytes`.
+            contents = memoryview(pa.allocate_buffer(size)).cast("B")
+            return contents[: stream.readinto(contents)]
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
 
@@ -59,7 +62,7 @@ def _limited(stream: io.BufferedIOBase, name: str, most_bytes: int) -> bytes:
     return contents.getvalue()
 
 
-def _gunzip(data: bytes, name: str) -> bytes:
+def _gunzip(data: Bytes, name: str) -> bytes:
     try:
         most = min(MAX_BYTES, max(MAX_BYTES // 10, MAX_UNPACKING * len(data)))
         return _limited(gzip.GzipFile(fileobj=io.BytesIO(data)), name, most)
@@ -67,7 +70,7 @@ def _gunzip(data: bytes, name: str) -> bytes:
         raise InputError(f"{name} is a damaged gzip file: {error}.") from None
 
 
-def _parquet_table(data: bytes, name: str) -> Table:
+def _parquet_table(data: Bytes, name: str) -> Table:
     from pyarrow.parquet import ParquetFile
 
     try:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from leaksim.estimators.arrays import Flags, Floats
+from leaksim.estimators.arrays import Flags, Floats, Integers
 from leaksim.logs.tables.cells import cast_if_all_fit
 from leaksim.logs.tables.labels import as_unit
 from leaksim.logs.tables.table import Column, Table
@@ -31,8 +31,17 @@ def numbers_of(table: Table, column: Column, decimal: str | None = None) -> Numb
     """`decimal` is "point" or "comma" where the user has said."""
     if isinstance(column.cells, np.ndarray):
         return table.once(("numbers", column), lambda: _finite(column.cells.copy()))
-    mark = decimal or table.once(("mark", column), lambda: _decimal_mark(table, column))
+    mark = decimal or _decimal_mark(table, column)
     return table.once(("numbers", column, mark), lambda: _parse_checked(table, column, mark))
+
+
+def units_after_numbers(
+    table: Table, column: Column, rows: Integers | slice, decimal: str | None
+) -> tuple[str, ...]:
+    """The units in one tag's cells of a column that may hold other tags too."""
+    if isinstance(rows, slice):
+        return numbers_of(table, column, decimal).units
+    return _parse(column.cells.take(rows), decimal or _decimal_mark(table, column)).units
 
 
 def _parse_checked(table: Table, column: Column, decimal: str) -> Numbers:
@@ -62,8 +71,10 @@ def _pattern(decimal: str) -> str:
 
 
 def _decimal_mark(table: Table, column: Column) -> str:
-    if table.habits.decimal:
-        return table.habits.decimal
+    return table.habits.decimal or table.once(("mark", column), lambda: _find_mark(table, column))
+
+
+def _find_mark(table: Table, column: Column) -> str:
     numeric = [one.cells for one in table.columns[:50] if one.is_text and one.kind == "number"]
     for cells in ([one[:_FIRST_LOOK] for one in numeric], [*numeric, column.cells]):
         fits = [{mark: _fits(one, mark) for mark in _MARKS} for one in cells]
@@ -102,7 +113,7 @@ def _parse(cells: pa.ChunkedArray, decimal: str) -> Numbers:
         start += len(block)
         tidy = None if untidy else _cast(block, decimal)
         numbers = tidy or _parse_untidy(block, decimal)
-        untidy = bool(numbers.units) or numbers.bad.sum() > 20
+        untidy = bool(numbers.units or np.count_nonzero(numbers.bad) > 20)
         values[rows], bad[rows] = numbers.values, numbers.bad
         units.update(numbers.units)
     return Numbers(values, bad, tuple(sorted(units)))

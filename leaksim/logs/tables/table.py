@@ -98,7 +98,9 @@ class Column:
         texts, codes = self.encoded
         # Small integers sort by radix, in linear time.
         rows = np.argsort(codes.astype(np.min_scalar_type(len(texts))), kind="stable")
-        return rows, np.concatenate([[0], np.cumsum(np.bincount(codes, minlength=len(texts)))])
+        return rows, np.searchsorted(
+            codes, np.arange(len(texts) + 1, dtype=codes.dtype), sorter=rows
+        )
 
     def text_at(self, row: int) -> str:
         return str(self.cells[int(row)].as_py() or "") if self.is_text else plain(self.cells[row])

@@ -29,6 +29,7 @@ _ZONE_IN_NAME = re.compile(
 )
 _STRAY_DAYS, _OTHER_ERA_DAYS = 30, 3650
 _MOST_HEADERS = 2000
+_ONE_TIME_ADVICE = "If the logger keeps one time all year, name its zone in time.timezone."
 
 
 @dataclass
@@ -40,6 +41,9 @@ class Clock:
     open_fold_s: Floats | None = None
     """How much later each row may be, where only its channel's other rows can tell."""
     remarks: list[str] = field(default_factory=list)
+
+    def drop(self, rows: Integers | Flags, fate: int) -> None:
+        self.time_s[rows], self.faults[rows] = np.nan, fate
 
     def of_channel(self, rows: Integers | slice, after_s: tuple[float, float]) -> Floats:
         """`after_s` is the channel's and the log's last stamp in the file's earlier lines."""
@@ -63,16 +67,16 @@ def clock_of(table: Table, column: Column, settings: TimeColumn, timezone: str) 
 def _read_clock(table: Table, column: Column, settings: TimeColumn, zone: str) -> Clock:
     remarks: list[str] = []
     wall_s, zoned = _wall_time(table, column, settings, remarks)
-    unread = ~((wall_s > _CALENDAR_S[0]) & (wall_s < _CALENDAR_S[1]))
-    wall_s[unread] = np.nan
-    clock = Clock(wall_s, unread * np.int8(Fate.NO_TIME), remarks=remarks)
-    _check_repeated_headers(table, column, np.flatnonzero(unread))
-    _check_mostly_readable(table, column, np.flatnonzero(unread))
+    unread = np.flatnonzero(~((wall_s > _CALENDAR_S[0]) & (wall_s < _CALENDAR_S[1])))
+    clock = Clock(wall_s, np.zeros(len(wall_s), np.int8), remarks=remarks)
+    clock.drop(unread, Fate.NO_TIME)
+    _check_repeated_headers(table, column, unread)
+    _check_mostly_readable(table, column, unread)
     stated = None if settings.timezone else _ZONE_IN_NAME.search(column.name)
     if stated:
         offset_s = int(stated["hours"] or 0) * HOUR_S + int(stated["minutes"] or 0) * 60
         wall_s -= np.where(zoned, 0, -offset_s if stated["sign"] == "-" else offset_s)
-    elif zone != "UTC" and not np.all(zoned) and not unread.all():
+    elif zone != "UTC" and not np.all(zoned) and len(unread) < len(wall_s):
         _localize(clock, np.broadcast_to(zoned, len(wall_s)), zone, table)
     _drop_strays(clock, table.name)
     return clock
@@ -97,10 +101,9 @@ def _wall_time(
 
 def _counted_time(table: Table, column: Column, settings: TimeColumn) -> tuple[Floats, bool] | None:
     counts = numbers_of(table, column).values
-    clock, unit = columns.number_clock(counts), settings.unit or columns.unit_in_name(column)
-    # 46,000 under "time_s" is seconds, not a spreadsheet's days; Time_ms may be either.
-    if unit and (settings.unit or not clock or clock[0] == DAY_S):
+    if unit := settings.unit or columns.elapsed_unit(table, column):
         return np.round(counts * unit_factor(unit, "time"), 3), True
+    clock = columns.number_clock(counts)
     if clock is None:
         if settings.format:
             return None
@@ -188,28 +191,37 @@ def _check_mostly_readable(table: Table, column: Column, unread: Integers) -> No
 
 
 def _localize(clock: Clock, zoned: Flags, zone: str, table: Table) -> None:
-    wall_s = clock.time_s
-    clock.time_s, odd_rows, fold_s = localize(wall_s, zoned, zone)
+    odd_rows, fold_s = localize(clock.time_s, zoned, zone)
     skipped, doubled, fold_s = odd_rows[fold_s < 0], odd_rows[fold_s > 0], fold_s[fold_s > 0]
     if len(skipped):
-        clock.time_s[skipped], clock.faults[skipped] = np.nan, Fate.SKIPPED_HOUR
+        clock.drop(skipped, Fate.SKIPPED_HOUR)
         clock.remarks.append(
-            f"{table.place(skipped[0])} lies in the hour that clocks in {zone} skip. If the "
-            "logger keeps one time all year, name its zone in time.timezone."
+            f"{table.place(skipped[0])} lies in the hour that clocks in {zone} skip. "
+            + _ONE_TIME_ADVICE
         )
     if len(doubled):
-        passes = pass_of_doubled(wall_s, doubled)
+        passes = pass_of_doubled(clock.time_s, doubled)
         clock.time_s[doubled] += fold_s * np.maximum(passes, 0)
-        clock.faults[doubled[np.isnan(passes)]] = Fate.DOUBLED_HOUR
+        clock.drop(doubled[np.isnan(passes)], Fate.DOUBLED_HOUR)
+        if _passed_once(clock.time_s, doubled, passes):
+            clock.remarks.append(
+                f"{table.place(doubled[0])} begins the hour that clocks in {zone} double, but the "
+                f"log has it once. {_ONE_TIME_ADVICE}"
+            )
         if (passes < 0).any():
-            clock.open_fold_s = np.zeros(len(wall_s))
+            clock.open_fold_s = np.zeros(len(clock.time_s))
             clock.open_fold_s[doubled] = fold_s * (passes < 0)
+
+
+def _passed_once(time_s: Floats, doubled: Integers, passes: Floats) -> bool:
+    is_inside = doubled[0] > 0 and doubled[-1] < len(time_s) - 1
+    return bool(is_inside and (passes < 0).all() and len(set(time_s[doubled])) == len(doubled) > 2)
 
 
 def _drop_strays(clock: Clock, name: str) -> None:
     """Drop a few stamps a month or more from all others, and a clock's spell in another decade."""
     timed_s = clock.time_s[clock.faults == 0] if clock.faults.any() else clock.time_s
-    if len(timed_s) < 5:
+    if len(timed_s) < 3:
         return
     first_s, last_s = timed_s.min(), timed_s.max()
     some_s = np.sort(np.append(timed_s[:: len(timed_s) // 1000 + 1], [first_s, last_s]))
@@ -224,7 +236,7 @@ def _drop_strays(clock: Clock, name: str) -> None:
     if counts[days].sum() < len(timed_s):
         day = (clock.time_s - first_s) / DAY_S
         stray = (day < days[0]) | (day >= days[-1] + 1)
-        clock.time_s[stray], clock.faults[stray] = np.nan, Fate.STRAY
+        clock.drop(stray, Fate.STRAY)
         if clock.open_fold_s is not None:
             clock.open_fold_s[stray] = 0
 

@@ -15,7 +15,7 @@ from leaksim.model.units import DAY_S, unit_size
 _EXCEL_1970 = 25569
 _PLAUSIBLE_S = (6.3e8, 3.8e9)  # 1990 to 2090
 # How a number may count time: seconds a unit, the count at 1970, and whether it is UTC.
-NUMBER_CLOCKS = (
+_NUMBER_CLOCKS = (
     *((10.0**-digits, 0.0, True) for digits in (0, 3, 6, 9)),
     (DAY_S, _EXCEL_1970, False),
     (DAY_S / 1e6, _EXCEL_1970 * 1e6, False),
@@ -97,7 +97,7 @@ def _merit(column: Column) -> tuple[int, bool, bool]:
 
 def _counts_time(table: Table, column: Column) -> bool:
     counts = numbers_of(table, column).values
-    return bool(is_packed(column) or number_clock(counts) or unit_in_name(column))
+    return bool(is_packed(column) or number_clock(counts) or elapsed_unit(table, column))
 
 
 def is_packed(column: Column) -> bool:
@@ -112,14 +112,20 @@ def number_clock(counts: Floats) -> tuple[float, float, bool] | None:
     typical = np.median(counts[:: len(counts) // 1000 + 1]) if len(counts) else np.nan
     fitting = (
         clock
-        for clock in NUMBER_CLOCKS
+        for clock in _NUMBER_CLOCKS
         if _PLAUSIBLE_S[0] < (typical - clock[1]) * clock[0] < _PLAUSIBLE_S[1]
     )
     return next(fitting, None)
 
 
-def unit_in_name(column: Column) -> str | None:
+def elapsed_unit(table: Table, column: Column) -> str | None:
     """The unit of elapsed time in a header such as time_s or "Time (min)"."""
+    if column.kind != "number" or is_packed(column):
+        return None
+    # 46,000 under "time_s" is seconds, not a spreadsheet's days; Time_ms may be either.
+    clock = number_clock(numbers_of(table, column).values)
+    if clock and clock[0] != DAY_S:
+        return None
     match = _UNIT_IN_NAME.search(folded(column.name))
     named_time = TIME_WORDS.search(folded(column.name)[: match.start()]) if match else None
     return match[1] if match and named_time and unit_size(match[1], "time") else None

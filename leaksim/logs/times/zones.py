@@ -2,7 +2,6 @@
 
 from bisect import bisect
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -16,33 +15,28 @@ _STEP_BACK_S = 20 * 60.0
 """Tags written a little out of order go back less than this; the clock goes back more."""
 
 
-class Localized(NamedTuple):
-    time_s: Floats
-    """UTC; in the doubled hour, that of its first pass."""
-    odd_rows: Integers
-    """Rows in a skipped or a doubled hour."""
-    fold_s: Floats
-    """For each odd row, how much later the second pass is. Negative in the skipped hour."""
+def localize(time_s: Floats, zoned: Flags, timezone: str) -> tuple[Integers, Floats]:
+    """Turn the stamps that are not `zoned` from local time into UTC, in place.
 
-
-def localize(wall_s: Floats, zoned: Flags, timezone: str) -> Localized:
-    """Turn the stamps that are not `zoned` from local time into UTC."""
-    edges_s, offsets_s, folds_s = _spells(timezone, np.fmin.reduce(wall_s), np.fmax.reduce(wall_s))
-    time_s = np.empty(len(wall_s))
+    Returns the rows in a skipped or a doubled hour, which are given its first pass, and how much
+    later the second pass is: negative in the skipped hour.
+    """
+    starts = np.arange(0, len(time_s), _BLOCK)
+    ends_s = np.array([np.fmin.reduceat(time_s, starts), np.fmax.reduceat(time_s, starts)])
+    edges_s, offsets_s, folds_s = _spells(timezone, np.nanmin(ends_s), np.nanmax(ends_s))
     odd_rows, fold_s = [np.empty(0, np.int64)], [np.empty(0)]
-    for start in range(0, len(wall_s), _BLOCK):
+    for start, first, last in zip(starts, *np.searchsorted(edges_s, ends_s, "right"), strict=True):
         rows = slice(start, start + _BLOCK)
-        block_s = wall_s[rows]
-        first, last = np.searchsorted(edges_s, [block_s.min(), block_s.max()], side="right")
-        if first == last and not (folds_s[first] or np.isnan(block_s.min()) or zoned[rows].any()):
-            np.subtract(block_s, offsets_s[first], out=time_s[rows])
+        block_s = time_s[rows]
+        if first == last and not (folds_s[first] or zoned[rows].any()):
+            block_s -= offsets_s[first]
             continue
         spell = np.searchsorted(edges_s, block_s, side="right")
-        time_s[rows] = np.where(zoned[rows], block_s, block_s - offsets_s[spell])
+        block_s -= np.where(zoned[rows], 0, offsets_s[spell])
         odd = np.flatnonzero((folds_s[spell] != 0) & ~zoned[rows])
         odd_rows.append(odd + start)
         fold_s.append(folds_s[spell[odd]])
-    return Localized(time_s, np.concatenate(odd_rows), np.concatenate(fold_s))
+    return np.concatenate(odd_rows), np.concatenate(fold_s)
 
 
 def _spells(timezone: str, start_s: float, end_s: float) -> tuple[Floats, Floats, Floats]:
@@ -69,17 +63,17 @@ def _spells(timezone: str, start_s: float, end_s: float) -> tuple[Floats, Floats
     return np.array(edges_s), np.array(offsets_s), np.array(folds_s)
 
 
-def pass_of_doubled(wall_s: Floats, doubled: Integers) -> Floats:
+def pass_of_doubled(time_s: Floats, doubled: Integers) -> Floats:
     """For the `doubled` rows, from the file's order: 0 in the first pass, 1 in the second.
 
     It is -1 where the clock is not seen to go back, and NaN where the rows are in no order.
     """
-    rising = rising_share(wall_s)
+    rising = rising_share(time_s)
     if 0.3 < rising < 0.7:
         return np.full(len(doubled), np.nan)
     if rising <= 0.3:
-        return _passes(wall_s[::-1], len(wall_s) - 1 - doubled[::-1])[::-1]
-    return _passes(wall_s, doubled)
+        return _passes(time_s[::-1], len(time_s) - 1 - doubled[::-1])[::-1]
+    return _passes(time_s, doubled)
 
 
 def rising_share(time_s: Floats) -> float:
@@ -91,14 +85,14 @@ def rising_share(time_s: Floats) -> float:
     return ups / (ups + downs) if downs > 3 else 1.0
 
 
-def _passes(wall_s: Floats, doubled: Integers) -> Floats:
-    apart = np.abs(np.diff(wall_s[doubled])) > 3 * HOUR_S
+def _passes(time_s: Floats, doubled: Integers) -> Floats:
+    apart = np.abs(np.diff(time_s[doubled])) > 3 * HOUR_S
     for at in np.flatnonzero(np.diff(doubled) > 1):
         # A marker row with no time does not end the run.
-        apart[at] |= not np.isnan(wall_s[doubled[at] + 1 : doubled[at + 1]][:100]).all()
+        apart[at] |= not np.isnan(time_s[doubled[at] + 1 : doubled[at + 1]][:100]).all()
     passes = []
     for block in np.split(doubled, np.flatnonzero(apart) + 1):
-        went_back = np.cumsum(np.diff(wall_s[block], prepend=-np.inf) < -_STEP_BACK_S)
+        went_back = np.cumsum(np.diff(time_s[block], prepend=-np.inf) < -_STEP_BACK_S)
         if went_back[-1] == 1:
             passes.append(went_back.astype(float))
         else:

@@ -43,8 +43,8 @@ class Cadence(Remembering):
         far_s = BRIDGED_STEPS * step_s
 
         # Most logs tick evenly, which spares the sorting.
-        changes = np.concatenate([[0], np.cumsum(intervals_s[1:] != intervals_s[:-1])])
-        uneven = np.flatnonzero(changes[WINDOW - 1 :] != changes[: len(time_s)])
+        changed = intervals_s[1:] != intervals_s[:-1]
+        uneven = np.flatnonzero(sliding_window_view(changed, len(time_s)).any(axis=0))
         if len(uneven):
             windows = sliding_window_view(intervals_s.astype(np.float32), WINDOW)[uneven]
             step_s[uneven], regular[uneven], far_s[uneven] = _judge(windows)
@@ -54,7 +54,8 @@ class Cadence(Remembering):
             far_s = np.full(len(time_s), self.max_gap_s)
         else:
             far_s = np.maximum(np.minimum(far_s, LONGEST_BRIDGE_S), near_s)
-        near_s = np.where(regular, np.minimum(near_s, far_s), far_s)
+        np.minimum(near_s, far_s, out=near_s)
+        np.copyto(near_s, far_s, where=~regular)
         odd = ~regular | (intervals_s[WINDOW - 1 :] > BRIDGED_STEPS * step_s)
         return Pace(step_s, regular, near_s, far_s, self._habitual(odd))
 
@@ -86,4 +87,5 @@ def _judge(windows_s: np.ndarray) -> tuple[np.ndarray, Flags, np.ndarray]:
     # Where samples are often missed, longer runs of misses are no outage either.
     usual_s = np.minimum(np.fmax(step_s, third_longest_s), 3 * step_s)
     far_s = np.where(regular, BRIDGED_STEPS * usual_s, scattered_s)
-    return np.nan_to_num(step_s, nan=ASSUMED_STEP_S), regular, np.nan_to_num(far_s)
+    far_s = np.nan_to_num(far_s, nan=BRIDGED_STEPS * ASSUMED_STEP_S)
+    return np.nan_to_num(step_s, nan=ASSUMED_STEP_S), regular, far_s

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from leaksim.estimators.arrays import Flags, Floats
+from leaksim.estimators.arrays import Floats
 from leaksim.logs.tracks.memory import Remembering, continued, running
 from leaksim.model.units import HOUR_S
 
@@ -21,11 +21,13 @@ class Counter(Remembering):
         self.wraps_at = wraps_at
         self.last_stamp_s = np.full(1, np.nan)
         self.highest_count = np.zeros(1)
+        self.left_zero_s = np.full(1, np.nan)
+        """The stamp of the first count above zero, which follows a true zero or a false one."""
         self.good_s = np.full(1, np.nan)
         self.good_counts = np.full(2, np.nan)
         self.last_rate = np.full(1, np.nan)
         self.peak_rate = np.zeros(1)
-        self.last_fell = np.zeros(1)
+        self.last_fell, self.last_zero = np.zeros(1, bool), np.zeros(1, bool)
         self.mended = np.zeros(3, dtype=np.int64)
         """False zeros, wraps and resets so far."""
 
@@ -36,15 +38,28 @@ class Counter(Remembering):
         count, and more at the good count that follows it.
         """
         # A true reset loses only the zeros themselves: the next count is still below the old one.
-        false_zero = (counts == 0) & (running(np.fmax, self.highest_count, counts) > 0)
-        self.mended[0] += false_zero.sum()
+        started = running(np.fmax, self.highest_count, counts) > 0
+        if np.isnan(self.left_zero_s[0]) and started.any():
+            self.left_zero_s[:] = time_s[started.argmax()]
+        false_zero = (counts == 0) & started
         good = np.isfinite(counts) & ~false_zero
         since_stamp_s = np.diff(continued(self.last_stamp_s, time_s))
         since_good_s = np.diff(continued(self.good_s, time_s[good]))
         flow_m3h, reach = np.zeros(len(counts)), np.zeros(len(counts))
+        was_idle = self.last_rate == 0
         advance = self._advance(counts[good], since_good_s)
         flow_m3h[good] = advance * self.unit_m3 / (since_good_s / HOUR_S)
         reach[good] = since_good_s / since_stamp_s[good]
+
+        # A counter that was reset while idle stays at zero until water flows again.
+        after_zero = continued(self.last_zero, false_zero)[:-1]
+        if after_zero.any():
+            is_idle = np.append(was_idle, advance == 0)[np.cumsum(good) - good]
+            restarted = good & np.isnan(flow_m3h)
+            fresh = after_zero & is_idle & (false_zero | restarted)
+            flow_m3h[fresh] = counts[fresh] * self.unit_m3 / (since_stamp_s[fresh] / HOUR_S)
+            reach[fresh], false_zero[fresh] = 1.0, False
+        self.mended[0] += false_zero.sum()
         return flow_m3h, reach
 
     def _advance(self, new: Floats, interval_s: Floats) -> Floats:
@@ -64,7 +79,7 @@ class Counter(Remembering):
         falls = np.flatnonzero(fell)
         advance[falls] = self._wrapped(old[falls], new[falls], room[falls])
         reset = fell & np.isnan(advance)
-        after_reset: Flags = continued(self.last_fell, reset.astype(float))[:-1] > 0
+        after_reset = continued(self.last_fell, reset)[:-1]
         advance[after_reset & (new >= earlier) & (advance > room)] = np.nan  # it was only a dip
         self.mended[1:] += len(falls) - reset.sum(), reset.sum()
         return advance

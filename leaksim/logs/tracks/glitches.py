@@ -6,6 +6,7 @@ from leaksim.estimators.arrays import Floats
 from leaksim.logs.tracks.memory import Remembering, continued, running
 
 RATIO = 200.0
+_DOUBTED_RATIO = 10.0
 FLOOR = 1000.0
 """No flow [m³/h], level or pressure [m] below this is a glitch, whatever came before it."""
 LONGEST_RUN = 3
@@ -26,6 +27,8 @@ class GlitchFilter(Remembering):
         self.waiting_peaks = np.empty(0)
         self.recent_sizes = np.zeros(LONGEST_RUN)
         self.peak = np.zeros(1)
+        self.doubted_s = np.full(1, np.nan)
+        """A stamp whose value, if large, needs the next ones to bear it out."""
         self.dropped = np.zeros(1, dtype=np.int64)
 
     def update(self, samples: Floats, *, final: bool) -> Floats:
@@ -47,10 +50,11 @@ class GlitchFilter(Remembering):
         if len(suspects):
             later = suspects + LONGEST_RUN
             later_peaks = peaks[np.minimum(later, ready - 1)]
-            absurd = sizes[suspects] > RATIO * later_peaks
+            doubted = samples[0, suspects] == self.doubted_s
+            absurd = sizes[suspects] > np.where(doubted, _DOUBTED_RATIO, RATIO) * later_peaks
             if not final:
                 ready = suspects[absurd & (later >= ready)].min(initial=ready)
-            glitches = suspects[absurd & (later_peaks > 0) & (suspects < ready)]
+            glitches = suspects[absurd & (doubted | (later_peaks > 0)) & (suspects < ready)]
             samples[1, glitches] = np.nan
             self.dropped += len(glitches)
         self.waiting, self.waiting_peaks = samples[:, ready:].copy(), peaks[ready:].copy()

@@ -4,8 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from leaksim.estimators.arrays import Floats
-
 
 class Remembering:
     """A stage whose whole state is its array attributes and those of the stages inside it."""
@@ -26,7 +24,7 @@ class Remembering:
                 setattr(self, name, np.array(saved, dtype=part.dtype))
 
 
-def continued(tail: Floats, new: Floats) -> Floats:
+def continued(tail: np.ndarray, new: np.ndarray) -> np.ndarray:
     """`new` with the remembered `tail` before it. `tail` becomes the end of the result."""
     joined = np.concatenate([tail, new])
     tail[:] = joined[len(new) :]
@@ -35,7 +33,13 @@ def continued(tail: Floats, new: Floats) -> Floats:
 
 def running(combine: np.ufunc, so_far: np.ndarray, new: np.ndarray) -> np.ndarray:
     """The running sum or maximum at each of `new`, starting from and updating `so_far`."""
-    if combine is np.add and new.dtype == bool and not new.any():
+    # Accumulating is slow, and as a rule few flags are set and no maximum is new.
+    if combine is np.add and new.dtype == bool and 8 * np.count_nonzero(new) <= len(new):
+        at = np.flatnonzero(new)
+        counts = so_far + np.arange(len(at) + 1)
+        so_far[:] = counts[-1]
+        return counts.repeat(np.append(at, len(new)) - np.append(0, at))
+    if combine is np.fmax and not (new > so_far).any():
         return np.full(len(new), so_far[0])
     totals = combine.accumulate(np.concatenate([so_far, new]))
     so_far[:] = totals[-1]

@@ -29,11 +29,20 @@ class Track(Remembering):
     """A logged number x stands for `offset + scale * x` in inside units."""
 
     def __init__(
-        self, role: Role, channel: Channel, scale: float, offset: float, *, interpolate: bool
+        self,
+        role: Role,
+        channel: Channel,
+        scale: float,
+        offset: float,
+        *,
+        interpolate: bool,
+        alone: bool,
     ) -> None:
         self.role, self.channel = role, channel
         self.scale, self.offset, self.interpolate = scale, offset, interpolate
-        self.is_spot = channel.reading == "instant" or role not in METER_ROLES
+        self.alone = alone
+        """Whether it is the site's only channel, so that the rows are its own stamps."""
+        self.is_spot = channel.is_spot(role)
         self.counter = Counter(scale, channel.wraps_at) if channel.reading == "total" else None
         self.glitches = GlitchFilter()
         self.cadence = Cadence(channel.max_gap_s)
@@ -60,6 +69,7 @@ class Track(Remembering):
             self.first_s, self.newest_s = np.minimum(self.first_s, time_s[0]), time_s[-1:].copy()
         if self.counter:
             values, reach = self.counter.update(time_s, logged)
+            self.glitches.doubted_s = self.counter.left_zero_s
         else:
             values, reach = self._in_inside_units(logged), np.ones(len(time_s))
         time_s, values, reach = self.glitches.update(np.array([time_s, values, reach]), final=final)
@@ -77,10 +87,12 @@ class Track(Remembering):
         if self.channel.reading == "increment":
             values = values / self._covered_h(time_s, pace)
         sound = np.isfinite(values) & (reach == 1)
-        hold_s, expected = self.holds.update(time_s, np.where(sound, values, np.nan), pace)
+        hold_s, at_once, switches = self.holds.update(time_s, np.where(sound, values, np.nan), pace)
         hold_s[~sound] = 0.0
-        near_s = np.where(expected & (hold_s > 0) & self.is_spot, 0.0, pace.near_s)
-        ramp_s = np.where(pace.regular, pace.far_s, _SCATTERED_RAMP_S) * (not self.channel.logged)
+        near_s = np.where(at_once & (hold_s > 0), 0.0, pace.near_s)
+        ramp_s = np.where(pace.regular, pace.far_s, _SCATTERED_RAMP_S)
+        if self.alone or (self.channel.logged and self.is_spot):
+            ramp_s *= np.logical_not(switches)
         values = self._with_stand_ins(time_s, values, sound, pace.far_s) * reach
         return Marks(time_s, values, sound, pace.step_s, near_s, pace.far_s, hold_s, ramp_s)
 
@@ -96,6 +108,9 @@ class Track(Remembering):
         self, time_s: Floats, values: Floats, sound: Flags, far_s: Floats
     ) -> Floats:
         """A bad reading soon after a sound one counts as that one towards the totals."""
+        if sound.all():
+            self.last_sound[:] = time_s[-1], values[-1]
+            return values
         sound_s = np.append(self.last_sound[0], time_s[sound])
         stand_ins = np.append(self.last_sound[1], values[sound])
         self.last_sound[:] = sound_s[-1], stand_ins[-1]
@@ -118,18 +133,20 @@ class Track(Remembering):
 
     def emit(self, edges_s: Floats, outage: Flags) -> Series:
         """The rows that end at `edges_s[1:]`. Samples that no later row needs are forgotten."""
+        if self.alone:  # nothing else can show whether the log went on while a switch rested
+            resting = self.marks.ramp_s[: len(outage)] == 0
+            outage = np.where(resting, np.diff(edges_s) > self.holds.longest_s, outage)
         pieces = Pieces(self.marks, edges_s, outage)
         if self.is_spot:
-            rows = pieces.spot_values(interpolate=self.interpolate)
+            rows = pieces.spot_values(
+                interpolate=self.interpolate, metered=self.role in METER_ROLES
+            )
         else:
             rows = pieces.mean_values(counter=self.counter is not None)
         self.held_rows += rows.held_rows
         needed = np.searchsorted(self.buffer[0], edges_s[-1], side="right") - 1
         self.buffer = self.buffer[:, needed:].copy()
-        if self.role in METER_ROLES:
-            running(np.add, self.bridged_m3, rows.unplaced_m3)
-        else:
-            rows.volume_m3[:] = np.nan
+        running(np.add, self.bridged_m3, rows.unplaced_m3)
         return self.series(rows.values, rows.volume_m3)
 
     def tidy_series(self, logged: Floats, step_s: float) -> Series | None:
