@@ -3,14 +3,14 @@
 from dataclasses import replace
 from typing import Literal
 
-from leaksim.live.store import Store
+from leaksim.live.store import FIRST_SILENCE_ID, Store
 from leaksim.model.events import Event
 from leaksim.model.site import Site
 from leaksim.reporting.display import Display
 from leaksim.reporting.zone.event_words import label, leak_sentence, meter_sentence, still_open
 
-FIRST_SILENCE_ID = 1_000_001
-"""Silences go by the wall clock, so they are numbered apart from the monitor's events."""
+_SETUP = 0
+"""Stands for the number of an event in the alert about the set-up."""
 
 Change = Literal["raised", "reclassified", "ended", "reopened", "withdrawn"]
 
@@ -27,32 +27,48 @@ class EventBook:
         """Of the set-up. While there are any, only faults of sensors are taken at face value."""
 
     def open_events(self) -> list[Event]:
-        return [one for one in still_open(list(self.events.values())) if self._is_believed(one)]
+        return still_open(list(self.events.values()))
 
-    def publish(self, events: list[Event], since_s: float, now_s: float) -> None:
-        """Take the monitor's events, as they stand after the readings from `since_s` on."""
+    def publish(
+        self, events: list[Event], since_s: float, now_s: float, *, in_hindsight: bool = False
+    ) -> None:
+        """Take the monitor's events, as they stand after the readings from `since_s` on.
+
+        `in_hindsight`, as when other code runs old readings, what is over is no news.
+        """
+        believed = {one.id: one for one in events if one.kind == "sensor" or not self.doubts}
         for event in events:
-            self.enter(event, since_s, now_s)
-        # A late row that fills a gap can take an event back.
-        for number in [one for one in self.events if len(events) < one < FIRST_SILENCE_ID]:
-            self.enter(replace(self.events[number], withdrawn=True), since_s, now_s)
+            if event.id in believed:
+                self.enter(event, since_s, now_s, in_hindsight=in_hindsight)
+            elif not self._alerts_of(_SETUP) and self._is_news(event, "raised", since_s, now_s):
+                self._queue(_SETUP, "raised", "Check the set-up", self.doubts)
+        # A late row that fills a gap can take an event back, and so can a doubt of the set-up.
+        for number in [n for n in self.events if n < FIRST_SILENCE_ID and n not in believed]:
+            taken_back = replace(self.events[number], withdrawn=True)
+            self.enter(taken_back, since_s, now_s, in_hindsight=in_hindsight)
             self._store.drop_event(number)
             del self.events[number]
 
-    def enter(self, event: Event, since_s: float, now_s: float) -> None:
+    def enter(
+        self, event: Event, since_s: float, now_s: float, *, in_hindsight: bool = False
+    ) -> None:
         before = self.events.get(event.id)
         if event == before:
             return
         self.events[event.id] = event
         self._store.set_event(event)
+        if in_hindsight and not still_open([event, before or event]):
+            return
         for change in _changes(before, event):
             if self._is_news(event, change, since_s, now_s):
-                self._queue(event, change, before)
+                sentence = _sentence(event, change, before, Display.of_site(self._site))
+                reasons = self.doubts if change == "withdrawn" else []
+                self._queue(event.id, change, f"{label(event)} ({change})", [sentence, *reasons])
 
     def _is_news(self, event: Event, change: Change, since_s: float, now_s: float) -> bool:
         if not self._alerts:
             return False
-        if change != "raised" and self._alerts_of(event):
+        if change != "raised" and self._alerts_of(event.id):
             return True
         if event.kind not in self._alerts.kinds:
             return False
@@ -62,24 +78,17 @@ class EventBook:
         was_missed = change == "raised" and event.ended_s is None and raised_s >= self._created_s
         return was_missed or time_s >= now_s - self._alerts.max_age_s
 
-    def _is_believed(self, event: Event) -> bool:
-        return event.kind == "sensor" or not self.doubts
-
-    def _alerts_of(self, event: Event) -> int:
+    def _alerts_of(self, number: int) -> int:
         query = "SELECT count(*) FROM alerts WHERE event = ?"
-        return self._store.connection.execute(query, (event.id,)).fetchone()[0]
+        return self._store.connection.execute(query, (number,)).fetchone()[0]
 
-    def _queue(self, event: Event, change: Change, before: Event | None) -> None:
-        alert_id = f"{self._state_id}-{event.id}-{self._alerts_of(event) + 1}"
-        heading, lines = "Check the set-up", list(self.doubts)
-        if self._is_believed(event):
-            heading = label(event)
-            lines = [_sentence(event, change, before, Display.of_site(self._site))]
-        title = f"{self._site.name}: {heading} ({change})"
-        lines.append(f"Event {event.id}. Alert {alert_id}.")
+    def _queue(self, number: int, change: Change, heading: str, sentences: list[str]) -> None:
+        alert_id = f"{self._state_id}-{number}-{self._alerts_of(number) + 1}"
+        reference = f"Event {number}. " * (number != _SETUP) + f"Alert {alert_id}."
+        title, body = f"{self._site.name}: {heading}", map(_plain, [*sentences, reference])
         self._store.connection.execute(
             "INSERT INTO alerts (id, event, change, title, body) VALUES (?, ?, ?, ?, ?)",
-            (alert_id, event.id, change, _plain(title), "\n".join(map(_plain, lines))),
+            (alert_id, number, change, _plain(title), "\n".join(body)),
         )
 
 

@@ -15,7 +15,8 @@ from leaksim.live.stopping import Stop
 from leaksim.model.live_settings import SourceSettings
 
 _GLANCE_S = 0.2
-_LAST_LOOK_S = 5.0
+_LAST_GLANCES = 25
+"""For each source. They are counted, not timed: storing a batch may first have to compile."""
 
 
 def follow_sources(
@@ -78,6 +79,8 @@ def _notice_silence(session: Session, feeds: Sequence[Feed]) -> None:
 def _wind_up(session: Session, feeds: Sequence[Feed], inbox: Inbox) -> None:
     for feed in feeds:
         feed.end()
-    running, deadline_s = set(feeds), time.monotonic() + _LAST_LOOK_S
-    while running and time.monotonic() < deadline_s:
-        running -= {_take_next(session, inbox, _GLANCE_S)}
+    running = set(feeds)
+    for _ in range(_LAST_GLANCES * len(feeds)):
+        running -= {_take_next(session, inbox, _GLANCE_S / len(feeds))}
+        if not running:
+            return

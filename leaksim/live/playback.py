@@ -17,7 +17,7 @@ from leaksim.live.secrets import redact
 from leaksim.live.sources.broker import broker_at
 from leaksim.live.stopping import Stop, stop_on_signals
 from leaksim.model.errors import InputError
-from leaksim.model.live_settings import LiveSettings
+from leaksim.model.live_settings import LiveSettings, without_password
 from leaksim.model.site import Site
 from leaksim.model.yaml_files import load_model
 from leaksim.simulation.simulate import Simulation
@@ -35,6 +35,10 @@ def playback_site(simulation: Simulation, target: str) -> Site:
     source = {"file": target}
     if _is_broker(target):
         address = urlsplit(target)
+        try:
+            without_password(target)
+        except ValueError as error:
+            raise InputError(f"--play is written to the site file, and {error}.") from None
         topic = address.path.strip("/") or _DEFAULT_TOPIC
         source = {"mqtt": f"{address.scheme}://{address.netloc}", "topics": topic}
     live = load_model(LiveSettings, {"sources": source})

@@ -1,14 +1,12 @@
 """Run stored samples through the aligner and the monitor, from the latest snapshot on."""
 
 import math
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 
 import numpy as np
 
-from leaksim import __version__
 from leaksim.live.store import Store
 from leaksim.logs.aligner import Aligner
 from leaksim.logs.samples import Samples
@@ -34,10 +32,11 @@ class Replay:
         self._aligner, self.monitor = Aligner(site), Monitor(site, strategy)
         self._unsaved: list[State] = []
         self._saved_s = self.through_s = -math.inf
-        self.is_outdated = False
-        """Whether the snapshots are another release's, so that all samples are run again."""
         if found := store.snapshot():
-            self._resume(*found)
+            self._saved_s, snapshot = found
+            self.through_s = self._saved_s
+            self._aligner.restore(snapshot["aligner"])
+            self.monitor.restore(snapshot["monitor"])
 
     def advance(self, through_s: float) -> None:
         while self.through_s < through_s:
@@ -55,11 +54,7 @@ class Replay:
     def save_if_due(self, watermark_s: float) -> None:
         if sum(len(part["time_s"]) for part in self._unsaved) < _ROWS_BETWEEN_SNAPSHOTS:
             return
-        snapshot = {
-            "release": __version__,
-            "aligner": self._aligner.state(),
-            "monitor": self.monitor.state(),
-        }
+        snapshot = {"aligner": self._aligner.state(), "monitor": self.monitor.state()}
         self._store.add_checkpoint(self.through_s, snapshot, _joined(self._unsaved), watermark_s)
         self._unsaved, self._saved_s = [], self.through_s
 
@@ -73,28 +68,11 @@ class Replay:
         readings = replace(_take_readings(columns, last), provenance=rows)
         return self.monitor.result(readings, columns)
 
-    def first_readings(self, span_s: float) -> Readings:
-        """From the start of the history, for at least so long if there are that many."""
-        stretches: list[State] = []
+    def readings(self) -> Iterator[Readings]:
+        """From the start of the history, a stretch at a time."""
+        like = self._aligner.flush()[:0]
         for stretch in chain(self._store.stretches(self._saved_s), self._unsaved):
-            stretches.append(stretch)
-            if stretch["time_s"][-1] - stretches[0]["time_s"][0] >= span_s:
-                break
-        return _take_readings(_joined(stretches), self._aligner.flush()[:0])
-
-    def _resume(self, through_s: float, snapshot: State) -> None:
-        self.is_outdated = True
-        if snapshot["release"] != __version__:
-            return
-        aligner, monitor = (
-            Aligner(self.monitor.site),
-            Monitor(self.monitor.site, self.monitor.strategy),
-        )
-        with suppress(KeyError, ValueError):  # as between two commits of one release
-            aligner.restore(snapshot["aligner"])
-            monitor.restore(snapshot["monitor"])
-            self._aligner, self.monitor, self.is_outdated = aligner, monitor, False
-            self._saved_s = self.through_s = through_s
+            yield _take_readings(dict(stretch), like)
 
     def _monitor(self, readings: Readings) -> None:
         if not len(readings):

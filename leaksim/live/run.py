@@ -1,33 +1,29 @@
 """The monitor with a state file: fed now and then, following its sources, or only read."""
 
+import logging
 import tempfile
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
 from leaksim.live.database import is_state, open_database
 from leaksim.live.following import follow_sources
 from leaksim.live.identity import check_identity, samples_in_state
-from leaksim.live.intake import FUTURE, count_of
 from leaksim.live.outbox import Outbox, destinations_of
 from leaksim.live.session import Session, open_session, whole_result
 from leaksim.live.sources.pieces import DATE_ORDER, PieceReader
-from leaksim.live.status import Status
+from leaksim.live.status import FUTURE_PROBLEM, Status
 from leaksim.live.stopping import stop_on_signals
 from leaksim.live.store import Store
 from leaksim.logs.read import Log
 from leaksim.logs.samples import Samples
 from leaksim.model.errors import InputError
-from leaksim.model.events import Note
 from leaksim.model.live_settings import LiveSettings, SourceSettings
 from leaksim.model.results import Result
 from leaksim.model.site import Site
 from leaksim.monitoring.strategies import StrategySource, load_strategy
-
-__all__ = ["Status", "monitor_live", "saved_result"]
 
 _EXPORTS = ""
 """The source under which logs that are given by hand keep their bookmarks."""
@@ -63,13 +59,14 @@ def monitor_live(
         first = [] if is_state(path) else _read(exports, site, reader, partial=follow)
         session = stack.enter_context(open_session(path, site, chosen))
         outbox = Outbox(session.store, destinations)
-        notes = _add_exports(session, exports, reader, first) if exports else []
+        if exports:
+            _add_exports(session, exports, reader, first)
         if stopping:
             follow_sources(session, sources, outbox, on_status, stopping)
         outbox.send_due()
-        notes += [Note("setup", text) for text in outbox.problems()]
-        result = whole_result(session.store, site, chosen)
-    return replace(result, notes=notes + result.notes)
+        for problem in outbox.problems() + [FUTURE_PROBLEM] * bool(session.rows_in_future):
+            logging.getLogger("leaksim").warning(problem)
+        return whole_result(session.store, site, chosen)
 
 
 def saved_result(
@@ -120,12 +117,8 @@ def _read(logs: Sequence[Log], site: Site, reader: PieceReader, *, partial: bool
 
 def _add_exports(
     session: Session, logs: Sequence[Log], reader: PieceReader, first: list[Samples]
-) -> list[Note]:
+) -> None:
     reader.date_order = reader.date_order or session.store.bookmarks(_EXPORTS).get(DATE_ORDER)
     parts = first or _read(logs, session.site, reader, partial=session.store.has_samples())
     marks = {DATE_ORDER: reader.date_order}
-    arrival = session.add(parts, complete=True, source=_EXPORTS, bookmarks=marks)
-    if ahead := count_of(FUTURE, arrival.rows):
-        text = f"{ahead:,} row(s) lie in the future and were not used. Check the log's time zone."
-        return [Note("setup", text)]
-    return []
+    session.add(parts, complete=True, source=_EXPORTS, bookmarks=marks)

@@ -8,23 +8,23 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from leaksim.live.alerts import FIRST_SILENCE_ID, EventBook
+from leaksim.live.alerts import EventBook
 from leaksim.live.database import open_database
+from leaksim.live.doubts import SetupDoubts
 from leaksim.live.identity import claim
-from leaksim.live.intake import Arrival, rows_so_far, take_in
+from leaksim.live.inherited import InheritedEvents
+from leaksim.live.intake import FUTURE, Arrival, count_of, rows_so_far, take_in
 from leaksim.live.replay import Replay
-from leaksim.live.store import Store
+from leaksim.live.store import FIRST_SILENCE_ID, Store
 from leaksim.live.watermark import Watermark
 from leaksim.logs.samples import Samples
-from leaksim.logs.setup_check import setup_notes
-from leaksim.model.events import Estimate
+from leaksim.model.events import Estimate, Event
 from leaksim.model.live_settings import LiveSettings
 from leaksim.model.results import Result
 from leaksim.model.site import Site
 from leaksim.model.units import DAY_S
 from leaksim.monitoring.strategies import Strategy
 
-_SETUP_SPAN_S = 60 * DAY_S
 _STRAY_S = 30 * DAY_S
 """As in one log, a few stamps this far beyond the rest are left out."""
 
@@ -39,13 +39,18 @@ class Session:
         self.store, self.site, self._strategy = store, site, strategy
         self._lateness_s = (site.live or LiveSettings()).lateness_s
         self._log_timezone = (site.time and site.time.timezone) or site.timezone
-        self.watermark = Watermark.load(store, len(list(site.channels.each())))
-        self.book, self._alarms = EventBook(store, site), 0
-        self._replay = Replay(store, site, strategy)
+        self.watermark = Watermark.load(store, site)
+        self.book = EventBook(store, site)
+        self.rows_in_future = 0
+        """Of those that came since it was opened."""
+        self._doubts = SetupDoubts(site)
+        self._inherited = InheritedEvents.load(store, self.watermark.monitored_s)
         with store.transaction():
-            if self._replay.is_outdated:
-                store.drop_checkpoints(-math.inf)
-            self._monitor_through(self.watermark.monitored_s, -math.inf, time.time())
+            if not store.is_by_this_code():
+                self._inherited.save(store)
+                store.pass_to_this_code()
+            self._replay = Replay(store, site, strategy)
+            self.book.publish(self._monitor(), -math.inf, time.time(), in_hindsight=True)
 
     def add(
         self,
@@ -67,25 +72,27 @@ class Session:
             watermark.advance(store, self._lateness_s, now_s)
             ready_s = max(watermark.newest_s) if complete else watermark.unbroken_s(store)
             watermark.monitored_s = max(since_s, ready_s)
-            self._monitor_through(watermark.monitored_s, since_s, now_s)
+            self.book.publish(self._monitor(), since_s, now_s)
             store.set_fact("watermark", asdict(watermark))
+        self.rows_in_future += count_of(FUTURE, arrival.rows)
         return arrival
 
     def estimates(self) -> dict[str, Estimate]:
         return self._replay.monitor.estimates()
 
-    def _monitor_through(self, through_s: float, since_s: float, now_s: float) -> None:
-        replay, watermark_s = self._replay, self.watermark.time_s
+    def _monitor(self) -> list[Event]:
+        """Catch up with the watermark, and return every event so far."""
+        replay = self._replay
+        watermark_s, through_s = self.watermark.time_s, self.watermark.monitored_s
         # A backlog pauses before the watermark, for a snapshot that no late row can undo.
         for limit_s in (min(through_s, watermark_s - 1), through_s):
             while replay.through_s < limit_s:
                 replay.step(limit_s)
                 replay.save_if_due(watermark_s)
         events = replay.monitor.events()
-        if (alarms := sum(event.kind != "sensor" for event in events)) != self._alarms:
-            notes = setup_notes(replay.first_readings(_SETUP_SPAN_S), self.site)
-            self._alarms, self.book.doubts = alarms, [note.text for note in notes]
-        self.book.publish(events, since_s, now_s)
+        alarms = sum(event.kind != "sensor" for event in events)
+        self.book.doubts = self._doubts.after(replay, rows_so_far(self.store).rows_used, alarms)
+        return self._inherited.merged_with(events, through_s)
 
 
 @contextmanager
@@ -98,9 +105,13 @@ def open_session(path: Path, site: Site, strategy: Strategy) -> Iterator[Session
 
 def whole_result(store: Store, site: Site, strategy: Strategy) -> Result:
     """The result for everything in a state. It writes nothing."""
-    newest_s = max(Watermark.load(store, len(list(site.channels.each()))).newest_s)
-    replay = Replay(store, site, strategy)
+    watermark = Watermark.load(store, site)
+    replay, newest_s = Replay(store, site, strategy), max(watermark.newest_s)
     replay.advance(newest_s + _STRAY_S if math.isfinite(newest_s) else math.inf)
     result = replay.finish(rows_so_far(store))
+    found, monitored_s = replay.monitor.events(), watermark.monitored_s
+    events = InheritedEvents.load(store, monitored_s).merged_with(found, monitored_s)
+    if len(result.events) < len(found):  # withheld, for doubt of the set-up
+        events = [event for event in events if event.kind == "sensor"]
     silences = [event for number, event in store.events().items() if number >= FIRST_SILENCE_ID]
-    return replace(result, events=result.events + silences)
+    return replace(result, events=events + silences)

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from leaksim.live.alerts import FIRST_SILENCE_ID
 from leaksim.live.session import Session
+from leaksim.live.store import FIRST_SILENCE_ID
 from leaksim.model.events import Event
 
 

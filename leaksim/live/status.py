@@ -3,10 +3,12 @@
 import math
 from dataclasses import dataclass
 
-from leaksim.live.intake import FUTURE, LATE, count_of, rows_so_far
+from leaksim.live.intake import LATE, count_of, rows_so_far
 from leaksim.live.outbox import Outbox
 from leaksim.live.session import Session
 from leaksim.model.events import Estimate, Event
+
+FUTURE_PROBLEM = "Some rows lie in the future and were set aside. Check the clock and time zone."
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,7 @@ class Status:
     rows_used: int
     rows_late: int
     estimates: dict[str, Estimate]
+    """Empty while the set-up is in doubt."""
     open_events: list[Event]
     alerts_waiting: int
     problems: list[str]
@@ -24,8 +27,8 @@ class Status:
 def status_of(session: Session, outbox: Outbox, source_problems: list[str]) -> Status:
     rows, watermark = rows_so_far(session.store), session.watermark
     problems = source_problems + outbox.problems() + session.book.doubts
-    if count_of(FUTURE, rows):
-        problems.append("Some rows lay in the future and were set aside. Check the source's clock.")
+    if session.rows_in_future:
+        problems.append(FUTURE_PROBLEM)
     unheard = [
         repr(channel.column)
         for (_, channel), newest_s in zip(
@@ -39,7 +42,7 @@ def status_of(session: Session, outbox: Outbox, source_problems: list[str]) -> S
         watermark.monitored_s if math.isfinite(watermark.monitored_s) else None,
         rows.rows_used,
         count_of(LATE, rows),
-        session.estimates(),
+        {} if session.book.doubts else session.estimates(),
         session.book.open_events(),
         outbox.waiting(),
         problems,

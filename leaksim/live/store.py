@@ -14,11 +14,15 @@ from typing import Any, Literal
 import numpy as np
 
 from leaksim.estimators.arrays import Floats
+from leaksim.live.code_digest import code_digest
 from leaksim.live.database import damage
 from leaksim.live.packing import pack, unpack
 from leaksim.logs.samples import Signal
 from leaksim.model.events import Estimate, Event
 from leaksim.monitoring.watch import State
+
+FIRST_SILENCE_ID = 1_000_001
+"""Silences go by the wall clock, so they are numbered apart from the monitor's events."""
 
 SampleTable = Literal["samples", "late_samples", "future_samples"]
 
@@ -85,8 +89,17 @@ class Store:
         rows = zip(repeat(channel), time_s.tolist(), values.tolist())
         self.connection.executemany(f"REPLACE INTO {table} VALUES (?, ?, ?)", rows)
 
+    def is_by_this_code(self) -> bool:
+        return self.fact("code") == code_digest()
+
+    def pass_to_this_code(self) -> None:
+        self.drop_checkpoints(-math.inf)
+        self.set_fact("code", code_digest())
+
     def snapshot(self) -> tuple[float, State] | None:
-        """The latest, with the time through which it has monitored."""
+        """The latest, with the time through which it has monitored. Other code's is of no use."""
+        if not self.is_by_this_code():
+            return None
         row = self.connection.execute(
             "SELECT through_s, packed FROM snapshots ORDER BY through_s DESC LIMIT 1"
         ).fetchone()
@@ -138,7 +151,7 @@ class Store:
 
     def events(self) -> dict[int, Event]:
         rows = self.connection.execute("SELECT id, json FROM events ORDER BY id")
-        return {number: _event(self._decoded(text)) for number, text in rows}
+        return {number: event_from(self._decoded(text)) for number, text in rows}
 
     def set_event(self, event: Event) -> None:
         self.connection.execute(
@@ -159,7 +172,7 @@ def _encoded(value: Any) -> str:
     return json.dumps(value, default=lambda number: number.item())
 
 
-def _event(fields: dict[str, Any]) -> Event:
+def event_from(fields: dict[str, Any]) -> Event:
     sizes: dict[str, Any] = {
         name: Estimate(**size) for name, size in fields.items() if isinstance(size, dict)
     }

@@ -8,6 +8,7 @@ import numpy as np
 from leaksim.estimators.arrays import Floats
 from leaksim.live.store import Store
 from leaksim.logs.tracks.cadence import ON_TIME_STEPS
+from leaksim.model.site import Site
 from leaksim.model.units import DAY_S
 
 CLOCK_SKEW_S = 600.0
@@ -34,7 +35,8 @@ class Watermark:
     monitored_s: float = -math.inf
 
     @classmethod
-    def load(cls, store: Store, channels: int) -> "Watermark":
+    def load(cls, store: Store, site: Site) -> "Watermark":
+        channels = len(list(site.channels.each()))
         return cls(
             **store.fact("watermark")
             or {"newest_s": [-math.inf] * channels, "lagging_since_s": [None] * channels}

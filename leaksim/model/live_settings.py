@@ -22,7 +22,7 @@ def passwords_in(address: str) -> list[str]:
     return [found for match in _PASSWORD.findall(address) for found in match if found]
 
 
-def _without_password(address: str) -> str:
+def without_password(address: str) -> str:
     if not all(VARIABLE.fullmatch(password) for password in passwords_in(address)):
         raise ValueError(
             "a password must not stand in the site file. Put it in an environment variable, "
@@ -35,7 +35,7 @@ def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
     return ((info.context or {}).get("folder", Path()) / path.expanduser()).absolute()
 
 
-Address = Annotated[str, AfterValidator(_without_password)]
+Address = Annotated[str, AfterValidator(without_password)]
 NearbyPath = Annotated[Path, AfterValidator(_beside_the_file)]
 """A path that is relative to the YAML file that holds it."""
 

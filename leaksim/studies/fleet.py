@@ -20,8 +20,6 @@ from leaksim.studies.fleet_result import FleetResult, Zone
 from leaksim.studies.parallel import Progress, run_many
 from leaksim.studies.shared_logs import Share, cause_of, share_out
 
-__all__ = ["FleetResult", "Zone", "run_fleet"]
-
 _Logs = tuple[Path, ...]
 
 

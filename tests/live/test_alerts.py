@@ -3,10 +3,12 @@ from dataclasses import replace
 
 import pytest
 
+import leaksim
 from leaksim.live.run import monitor_live
 from leaksim.live.session import open_session
+from leaksim.logs.read import read_samples
 from leaksim.model.errors import InputError
-from leaksim.model.events import Estimate, Event
+from leaksim.model.events import Estimate, Event, Note
 from leaksim.model.units import DAY_S
 from leaksim.monitoring.strategies import load_strategy
 
@@ -39,14 +41,43 @@ def test_only_the_kinds_asked_for_are_sent(zone, receiver, tmp_path):
     assert changes(receiver) == ["1 raised", "1 ended", "3 raised"]
 
 
-def test_a_wrong_unit_is_not_announced_as_a_leak(zone, receiver, tmp_path):
+@pytest.mark.parametrize("rows_at_once", [300, 3000])
+def test_a_wrong_unit_pages_once_and_not_as_a_leak(zone, receiver, tmp_path, rows_at_once):
     site = zone.site(alerts={"to": receiver.address, "max_age": "30 d", "kinds": ["leak", "meter"]})
-    log = zone.recent_log()
+    log = zone.recent_log().assign(FC=lambda log: log["FC"] / 3.6)
 
-    monitor_live([log.assign(FC=log["FC"] / 3.6)], site, state=tmp_path / "state.db")
+    for start in range(0, len(log), rows_at_once):
+        rows = log[start : start + rows_at_once]
+        result = monitor_live([rows], site, state=tmp_path / "state.db")
 
-    assert receiver.alerts
-    assert all("set-up error, not a leak" in alert["message"] for alert in receiver.alerts)
+    (alert,) = receiver.alerts
+    assert "set-up error, not a leak" in alert["message"]
+    zone.check(result, leaksim.monitor(log, site))
+
+
+def test_a_wrong_unit_pages_no_leak_in_the_days_before_the_check_is_sure(zone, tmp_path):
+    site = zone.site(alerts={"to": "${UNUSED}", "max_age": "100 y", "kinds": ["leak", "meter"]})
+    log = zone.log.assign(FI=zone.log["FI"] * 3.6)
+    with open_session(tmp_path / "state.db", site, load_strategy("adaptive")) as session:
+        for start in range(0, 600, 12):
+            session.add([read_samples(log[start : start + 12], site, partial=True)])
+        titles = session.store.connection.execute("SELECT title FROM alerts").fetchall()
+
+    assert titles == [("new-leak: Check the set-up",)]
+
+
+def test_a_leak_is_announced_once_a_doubt_of_the_setup_has_passed(zone, tmp_path, monkeypatch):
+    site = zone.site(alerts={"to": "${UNUSED}", "max_age": "30 d", "kinds": "leak"})
+    log, doubts = zone.recent_log(), [Note("setup", "Odd.")]
+    monkeypatch.setattr("leaksim.live.doubts.setup_notes", lambda *_: doubts)
+    with open_session(tmp_path / "state.db", site, load_strategy("adaptive")) as session:
+        session.add([read_samples(log[:1550], site)])
+        assert session.book.open_events() == []
+        doubts.clear()
+        session.add([read_samples(log[1550:1800], site)])
+        queued = session.store.connection.execute("SELECT event, change FROM alerts").fetchall()
+
+    assert queued == [(0, "raised"), (1, "raised")]
 
 
 def test_old_history_pages_nobody(zone, receiver, tmp_path):
@@ -73,12 +104,15 @@ def test_what_happened_before_alerts_were_configured_is_not_sent(zone, receiver,
     assert receiver.alerts == []
 
 
-def test_alerts_wait_for_a_receiver_that_is_down(zone, receiver, following, tmp_path, monkeypatch):
+def test_alerts_wait_for_a_receiver_that_is_down(
+    zone, receiver, following, tmp_path, monkeypatch, caplog
+):
     monkeypatch.setenv("TOKEN", "t0psecret")
     site = zone.site(alerts={"to": receiver.address + "/${TOKEN}"})
     receiver.down = True
     nightly = monitor_live([zone.recent_log()], site, state=tmp_path / "state.db")
-    assert "will be retried" in nightly.notes[0].text
+    assert "will be retried" in caplog.text
+    assert not any(note.topic == "setup" for note in nightly.notes)
 
     (tmp_path / "incoming").mkdir()
     with following(site, [tmp_path / "incoming"]) as monitor:
@@ -89,7 +123,7 @@ def test_alerts_wait_for_a_receiver_that_is_down(zone, receiver, following, tmp_
 
     assert changes(receiver) == ["3 raised"]
     assert receiver.alerts[0]["path"] == "/hook/t0psecret"
-    assert "t0psecret" not in shown + repr(nightly) + str(monitor.state.read_bytes())
+    assert "t0psecret" not in shown + caplog.text + repr(nightly) + str(monitor.state.read_bytes())
 
 
 def test_a_bad_address_is_refused_at_the_start_without_being_shown(zone, tmp_path, monkeypatch):

@@ -14,6 +14,8 @@ def test_silence_is_an_event_until_new_readings_come(zone, following, receiver, 
     (log := tmp_path / "log.csv").write_text(zone.text(0, 50))
     source = {"name": "scada", "file": log, "every": "0.01 s"}
     alerts = {"to": receiver.address}
+    # So the file holds only repeats, which end no silence however late they are read.
+    monitor_live([log], zone.site(), state=tmp_path / "state.db")
     with following(zone.site(sources=source | {"silence": "0.3 s"}, alerts=alerts)) as monitor:
         monitor.until(lambda status: status.open_events and receiver.alerts)
     (silence,) = monitor.result.events

@@ -18,6 +18,12 @@ def test_a_played_file_is_followed_to_the_same_result(zone, following, tmp_path)
     zone.check(monitor.result)
 
 
+def test_a_password_is_kept_out_of_the_site_file_and_the_message(zone):
+    with pytest.raises(InputError, match="--play is written to the site file") as raised:
+        playback_site(zone.simulation, "mqtt://scada:t0psecret@127.0.0.1/zone")
+    assert "t0psecret" not in str(raised.value)
+
+
 def test_it_overwrites_no_file_and_plays_no_future(zone, tmp_path):
     (taken := tmp_path / "log.csv").write_text("mine")
     with pytest.raises(InputError, match="exists"):

@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 import leaksim
-from leaksim.live import replay
 from leaksim.live.intake import FUTURE, LATE, count_of
 from leaksim.live.run import monitor_live, saved_result
 from leaksim.model.errors import InputError
@@ -95,7 +94,7 @@ def test_late_rows_are_stored_and_counted_but_revise_nothing(zone, feed, state, 
     zone.check(monitor_live([state], zone.site(), state=tmp_path / "rebuilt.db"))
 
 
-def test_a_stamp_in_the_future_does_not_advance_the_watermark(zone, feed):
+def test_a_stamp_in_the_future_does_not_advance_the_watermark(zone, feed, caplog):
     feed(zone.log[:1000])
     times = pd.date_range(pd.Timestamp.now("UTC") + pd.Timedelta("1h"), periods=9, freq="15min")
 
@@ -103,7 +102,8 @@ def test_a_stamp_in_the_future_does_not_advance_the_watermark(zone, feed):
     result = feed(zone.log[1000:])
 
     zone.check(result)
-    assert "future" in warned.notes[0].text
+    assert caplog.text.count("in the future") == 1
+    assert not any(note.topic == "setup" for note in warned.notes)
     assert count_of(FUTURE, result.readings.provenance) == 9
 
 
@@ -130,16 +130,6 @@ def test_the_watermark_gives_up_on_a_dead_channel(zone, feed):
     feed(zone.log[["time", "FI", "h"]][:300], site)
 
     assert count_of(LATE, feed(zone.log[:250], site).readings.provenance) == 150
-
-
-def test_another_release_runs_the_stored_readings_again(zone, feed, state, monkeypatch):
-    feed(zone.log[:2400])
-    monkeypatch.setattr(replay, "__version__", "99")
-    with monkeypatch.context() as patch:
-        patch.setattr(replay.Monitor, "restore", None)
-        zone.check(saved_result(state, zone.site()), leaksim.monitor(zone.log[:2400], zone.site()))
-
-    zone.check(feed(zone.log[2400:]))
 
 
 def test_a_result_can_be_drawn_while_a_second_writer_is_refused(zone, following, feed, tmp_path):

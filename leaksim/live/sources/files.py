@@ -150,7 +150,7 @@ def _rotated(path: Path, bookmark: Bookmark) -> list[Path]:
         one
         for one, status in others.items()
         if (one.name.startswith(path.stem) or status.st_ino == bookmark["inode"])
-        and bookmark["log"]["layout"]
+        and bookmark["has_header"]
         and continues(one, bookmark)
     ]
     if not holders:

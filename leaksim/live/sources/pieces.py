@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from leaksim.live.code_digest import code_digest
 from leaksim.logs.growing import GrowingLog
 from leaksim.logs.ledger import REASONS, Fate
 from leaksim.logs.read import Log, open_log, read_samples
@@ -40,13 +41,15 @@ class PieceReader:
     def read_on(
         self, path: Path, bookmark: Bookmark | None, *, finished: bool = False
     ) -> tuple[Samples, Bookmark]:
-        """The lines of text after the bookmark, or all of them if this is another file.
+        """The lines of text after the bookmark, or all if it is another file's or other code's.
 
         A last line without a line break may be half written, unless the file is `finished`.
         """
         with path.open("rb") as file:
-            state = bookmark["log"] if bookmark and _holds(file, bookmark) else None
-            if state is None:
+            if bookmark and bookmark["code"] == code_digest() and _holds(file, bookmark):
+                state = bookmark["log"]
+            else:
+                state = None
                 file.seek(0)
             data = file.read(_MOST_BYTES_AT_ONCE)
             offset = file.tell()
@@ -59,7 +62,8 @@ class PieceReader:
             if state:
                 log.restore(state)
             samples = log.feed(data)
-            mark["log"] = log.state()
+            memory = log.state()
+            mark.update(log=memory, code=code_digest(), has_header=bool(memory["layout"]))
             return samples
 
         samples = self._read(feed)
