@@ -19,6 +19,9 @@ from leaksim.monitoring.sensor_checks import (
 # A level that stalls hides a leak or a spill equally well. It is a spill only at the top of the
 # tank, and only if this share of the inflow goes missing: less where the brim's level is given.
 _SPILLED_SHARE, _SPILLED_SHARE_AT_BRIM = 0.15, 0.03
+_MOST_METER_ERROR = 0.1
+# However noisy the balance, a level that moves by this share of the tank has not stalled.
+_WIDEST_STALL = 0.02
 _FEWEST_ROWS, _MEMORY_ROWS = 20, 500
 
 # The interval that ends at the latest level: its ends, volumes [m³], and the balance's error.
@@ -66,6 +69,8 @@ def check_tank(
         m[_RISE], m[_STORED] = stored_m3[t] - m[_STORED], stored_m3[t]
         step_s, last_error = m[_TIME_S] - m[_BEGAN_S], m[_ERROR]
         slope = m[_ERROR_COVARIANCE] / (m[_VARIANCE] + 0.01 * m[_MEAN_M3S] ** 2 + 1e-300)
+        # Before the pump has first run, the slope is noise.
+        slope = min(max(slope, -_MOST_METER_ERROR), _MOST_METER_ERROR)
         usual = m[_ERROR_M3S] * step_s + slope * (m[_CAME] - m[_MEAN_M3S] * step_s)
         error = m[_ERROR] = m[_RISE] - m[_CAME] + m[_WENT] - usual
         scatter = max(1.25 * m[_SCATTER], 1e-3 * (abs(m[_CAME]) + abs(m[_WENT])))
@@ -112,6 +117,7 @@ def _check_stuck(m: Floats, band: float, level: Floats, t: int) -> None:
 @compiled_step
 def _check_spill(m: Floats, band: float, full_m3: float, level: Floats, t: int) -> float:
     """The level stays at the top although water keeps coming. Returns the volume spilled."""
+    band = min(band, _WIDEST_STALL * abs(m[_TOP]))
     moved = abs(m[_STORED] - m[_STALL_M3]) > band * (1 + m[_SPILLING])
     if moved or m[_STALL_ROWS] == 0 or (m[_UNSURE] and not m[_SPILLING]):
         m[_STALL_M3], m[_STALL_S], m[_STALL_ROWS] = m[_STORED], m[_TIME_S], 1

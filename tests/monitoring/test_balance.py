@@ -9,7 +9,9 @@ from leaksim.model.scenario import load_scenario
 from leaksim.model.site import load_site
 from leaksim.model.units import DAY_S, HOUR_S
 from leaksim.monitoring.monitor import Monitor
+from leaksim.simulation.random_sites import HISTORY_S, random_site
 from leaksim.simulation.simulate import simulate_scenario
+from leaksim.simulation.variants import with_leak
 
 LEAK = {"start": "10.3 d", "flow": "5 m3/h"}
 METER = {"noise": "1 %", "reading": "mean"}
@@ -175,6 +177,11 @@ def test_two_meters_with_reverse_flow_and_two_cells_equal_their_sums():
         },
     )
     assert_matches_truth(split.events(), simulation.true_events)
+
+
+def test_a_pump_that_first_starts_with_a_trickle_does_not_blind_the_monitor():
+    simulation = simulate_scenario(with_leak(random_site(1067), 0.05, HISTORY_S))
+    assert_matches_truth(watched(simulation).events(), simulation.true_events)
 
 
 def test_a_price_gives_the_cost():
