@@ -121,7 +121,7 @@ def _on_detection(summary: pd.DataFrame) -> list[str]:
     """A headline, and the sentences that follow it."""
     delays, missed = _ranked(summary, "delay_h"), _ranked(summary, "missed_share")["value"]
     if not len(delays):
-        return ["There is no leak to find in this scenario"]
+        return _on_diagnosis(summary)
     if (missed == 1).all():
         return ["No strategy finds the leak"]
     times = {name: duration(hours * HOUR_S) for name, hours in delays["value"].items()}
@@ -140,6 +140,19 @@ def _on_detection(summary: pd.DataFrame) -> list[str]:
         f"The baseline “{name}” takes {duration(hours * HOUR_S)}."
         for name, hours in _ranked(summary, "delay_h", baseline=True)["value"].items()
     ]
+
+
+def _on_diagnosis(summary: pd.DataFrame) -> list[str]:
+    """With no leak to find, what counts is not to cry one over a meter's fault."""
+    wrong = _ranked(summary, "wrong_diagnosis_share")["value"]
+    if not len(wrong):
+        return ["There is no leak to find in this scenario"]
+    best = [f"“{name}”" for name in wrong.index[wrong == wrong.iloc[0]]]
+    who = "every strategy" if len(best) == len(wrong) > 1 else ", ".join(best)
+    lines = [f"Right diagnoses: {percent(1 - wrong.iloc[0])} with {who}"]
+    if len(best) < len(wrong):
+        lines.append(f"“{wrong.index[-1]}” is wrong in {percent(wrong.iloc[-1])} of runs.")
+    return [*lines, "This scenario has no leak."]
 
 
 def _table(summary: pd.DataFrame, display: Display) -> Table:
@@ -197,7 +210,8 @@ def _method(comparison: Comparison) -> Bullets:
     sentences = [
         "Every strategy sees the same logs. Small figures under a value are its 95% interval over "
         "the seeds. Lower is better in every column.",
-        "Delays and settling times are geometric means, and a miss counts as the run's end.",
+        "Delays and settling times are geometric means, and a miss counts as the run's end, or "
+        "as a day after the repair.",
     ]
     if len(thresholds):
         rates = sorted(set(thresholds["false_alarms_per_year"]))

@@ -9,7 +9,7 @@ from leaksim.model.events import Estimate
 from leaksim.model.units import HOUR_S
 from leaksim.reporting.axes import BAND, BLUE
 from leaksim.reporting.blocks import Block, Bullets, Document, Plot, Table, Verdict, section
-from leaksim.reporting.display import Display, Unit, count, duration, number, percent
+from leaksim.reporting.display import MISSING, Display, Unit, count, duration, number, percent
 from leaksim.reporting.studies.delays import display_of, draw_delays
 from leaksim.reporting.zone.provenance import made_by
 from leaksim.studies.outcomes import Detectability
@@ -80,7 +80,7 @@ def _delays_table(as_is: pd.DataFrame, display: Display) -> Table:
     rows = [
         (
             display.flow(row.leak_m3h),
-            percent(row.leak_share),
+            f"{100 * row.leak_share:.3g}%",
             *Unit("h").parts(Estimate(row.delay_h, row.low, row.high)),
             percent(row.missed_share),
         )
@@ -95,9 +95,11 @@ def _setups_table(setups: pd.DataFrame, display: Display) -> Table:
             row.setup,
             row.description,
             number(row.speedup, 2),
+            f"{number(row.low, 2)} to {number(row.high, 2)}" if row.high > row.low else MISSING,
             display.flow(row.smallest_daily_leak_m3h),
         )
         for row in setups.itertuples()
     ]
     caption = "The last column is the smallest such leak; a dash means outside the sizes tried."
-    return Table(("Set-up", "Meaning", "Times as soon", "Found in a day"), rows, "llrr", caption)
+    header = ("Set-up", "Meaning", "Times as soon", "95% interval", "Found in a day")
+    return Table(header, rows, "llrrr", caption)

@@ -1,9 +1,12 @@
 """What `simulate` says of its run."""
 
+from leaksim.model.units import HOUR_S
 from leaksim.reporting.blocks import Document, Verdict, section
 from leaksim.reporting.display import Display, count, duration
 from leaksim.reporting.zone.event_words import events_table
 from leaksim.simulation.simulate import Simulation
+
+_ROUNDING_M3H = 1e-6
 
 
 def simulation_document(simulation: Simulation) -> Document:
@@ -12,6 +15,21 @@ def simulation_document(simulation: Simulation) -> Document:
         f"Simulated {duration(scenario.duration_s)}: {count(len(simulation.sensors), 'row')}, "
         f"one every {duration(scenario.step_s)}, with seed {scenario.seed}"
     )
-    events = events_table(simulation.true_events, Display.of_site(simulation.site))
-    summary = [Verdict("plain", headline), *section("What happened", events)]
+    display = Display.of_site(simulation.site)
+    summary = [
+        Verdict("plain", headline, _shortage(simulation, display)),
+        *section("What happened", events_table(simulation.true_events, display)),
+    ]
     return Document(scenario.name, scenario.description, summary, timezone=scenario.timezone)
+
+
+def _shortage(simulation: Simulation, display: Display) -> list[str]:
+    truth, step_s = simulation.truth, simulation.scenario.step_s
+    short = truth[truth["unmet_demand_m3h"] > _ROUNDING_M3H]
+    if short.empty:
+        return []
+    unmet = display.volume(short["unmet_demand_m3h"].sum() * step_s / HOUR_S)
+    return [
+        f"The zone ran short of water for {duration(len(short) * step_s)} in all, first on "
+        f"{display.time(short['time_s'].iloc[0])}: {unmet} of demand was not met."
+    ]

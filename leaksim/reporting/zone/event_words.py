@@ -120,7 +120,7 @@ def faults_table(events: Sequence[Event], end_s: float, display: Display) -> Tab
         (
             name,
             f"{len(group):,}",
-            duration(sum((event.ended_s or end_s) - event.onset_s for event in group)),
+            duration(sum((event.ended_s or end_s) - event.onset_s for event in group) or None),
             display.time(group[0].onset_s),
             "ongoing" if still_open(group) else display.time(group[-1].ended_s),
         )

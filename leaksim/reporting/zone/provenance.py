@@ -3,6 +3,7 @@
 import numpy as np
 
 from leaksim import __version__
+from leaksim.logs.tracks.cadence import ON_TIME_STEPS
 from leaksim.model.results import Result
 from leaksim.model.site import Site
 from leaksim.model.tank import Tank
@@ -10,7 +11,12 @@ from leaksim.reporting.blocks import Block, Bullets, Table, section
 from leaksim.reporting.display import duration, percent
 
 _MAX_INPUTS_LISTED = 20
-_READINGS = {"instant": "spot value", "mean": "interval mean", "total": "counter"}
+_READINGS = {
+    "instant": "spot value",
+    "mean": "interval mean",
+    "total": "counter",
+    "increment": "interval volume",
+}
 
 
 def pages(result: Result) -> list[Block]:
@@ -41,14 +47,18 @@ def _coverage(result: Result) -> Table:
         is_known = np.isfinite(series.values)
         edges_s = np.r_[readings.time_s[0], readings.time_s[is_known], readings.time_s[-1]]
         steps_s = np.diff(edges_s)
+        step_s, longest_s = (
+            np.median(steps_s[1:-1]) if is_known.sum() > 1 else np.nan,
+            steps_s.max(),
+        )
         rows.append(
             (
                 role.capitalize(),
                 channel.column,
                 f"{channel.unit}, {_READINGS[channel.reading]}",
-                duration(np.median(steps_s)),
+                duration(step_s),
                 percent(is_known.mean()),
-                duration(steps_s.max()),
+                "none" if longest_s <= ON_TIME_STEPS * step_s else duration(longest_s),
             )
         )
     return Table(

@@ -6,9 +6,10 @@ from leaksim.reporting.documents import document_of
 from leaksim.studies.outcomes import Comparison
 
 
-def comparison(delays_h, missed_share=0.0):
+def comparison(delays_h, missed_share=0.0, **wrong_shares):
     rows = [(name, "delay_h", *delay) for name, delay in delays_h.items()]
     rows += [(name, "missed_share", missed_share, 0, 1) for name in delays_h]
+    rows += [(name, "wrong_diagnosis_share", share, 0, 1) for name, share in wrong_shares.items()]
     summary = pd.DataFrame(rows, columns=["strategy", "measure", "value", "low", "high"])
     return Comparison(
         scenarios=[load_scenario("new-leak")],
@@ -24,6 +25,7 @@ def comparison(delays_h, missed_share=0.0):
         (comparison({"a": (9, 8, 10), "b": (3, 2, 4)}), "“b” finds the leak soonest, in 3 h"),
         (comparison({"a": (4, 3, 5), "b": (3, 2, 4)}), "“b” finds the leak in 3 h"),
         (comparison({"a": (99, 99, 99)}, missed_share=1.0), "No strategy finds the leak"),
+        (comparison({}, a=0.5, b=0.0), "Right diagnoses: 100% with “b”"),
         (comparison({}), "There is no leak to find in this scenario"),
     ],
 )

@@ -32,6 +32,17 @@ def test_the_verdict_is_first_and_the_audit_trail_last(make_result, pdf_pages):
     assert all(fact in rest[-1] for fact in ("bad quality", "log.csv:17", "ab" * 32, "leaksim 0."))
 
 
+@pytest.mark.parametrize("reading", ["total", "increment"])
+def test_the_coverage_table_says_how_each_meter_was_read(make_result, pdf_pages, reading):
+    channels = {
+        "inflow": {"column": "FI", "unit": "m3", "reading": reading},
+        "supply": {"column": "FC", "unit": "m3/h"},
+    }
+    last = pdf_pages(make_result(rows=100, channels=channels))[-1]
+    assert {"total": "m3, counter", "increment": "m3, interval volume"}[reading] in last
+    assert "spot value 5 min 100% none" in last
+
+
 def test_names_stay_text(make_result, pdf_pages):
     name, column = '#panic("x") *Şişli* $a_b$ Λάρισα', r"$\frac$ <b>&Расход 流量"
     pages = pdf_pages(make_result(name=name, column=column))
