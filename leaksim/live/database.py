@@ -77,6 +77,9 @@ def _writer(path: Path, stack: ExitStack) -> sqlite3.Connection:
         path.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"Cannot make a folder for {path}: {error.strerror}.") from None
+    with _connect(path, "rwc") as connection:  # so that no lock is left beside another's file
+        if not _is_blank(connection):
+            _check_is_ours(connection, path)
     # The system drops this lock when its holder dies, so it is never stale.
     lock = stack.enter_context(_connect(Path(f"{path.resolve()}.lock"), "rwc", timeout_s=0.5))
     lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
@@ -103,9 +106,13 @@ def _is_ours(connection: sqlite3.Connection) -> bool:
     return connection.execute("PRAGMA application_id").fetchone() == (_APPLICATION_ID,)
 
 
-def _check(connection: sqlite3.Connection, path: Path) -> None:
+def _check_is_ours(connection: sqlite3.Connection, path: Path) -> None:
     if not _is_ours(connection):
         raise damage(path, "it is another program's database")
+
+
+def _check(connection: sqlite3.Connection, path: Path) -> None:
+    _check_is_ours(connection, path)
     (found,) = connection.execute("PRAGMA user_version").fetchone()
     if found > STATE_FORMAT:
         raise InputError(

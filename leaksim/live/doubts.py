@@ -67,7 +67,7 @@ def _starts_unbalanced(readings: Readings, site: Site) -> bool:
 
 
 def _are_whole(readings: Readings, site: Site) -> Flags:
-    return np.isfinite(_balance_m3(readings, site)).all(axis=0)
+    return np.isfinite(_balance_m3(readings, site).sum(axis=0))
 
 
 def _balance_m3(readings: Readings, site: Site) -> Floats:

@@ -11,6 +11,7 @@ from pathlib import Path
 from leaksim.live.database import is_state, open_database
 from leaksim.live.following import follow_sources
 from leaksim.live.identity import check_identity, samples_in_state
+from leaksim.live.intake import LATE, count_of
 from leaksim.live.outbox import Outbox, destinations_of
 from leaksim.live.session import Session, open_session, whole_result
 from leaksim.live.sources.pieces import DATE_ORDER, PieceReader
@@ -25,6 +26,7 @@ from leaksim.model.results import Result
 from leaksim.model.site import Site
 from leaksim.monitoring.strategies import StrategySource, load_strategy
 
+_LOGGER = logging.getLogger("leaksim")
 _EXPORTS = ""
 """The source under which logs that are given by hand keep their bookmarks."""
 
@@ -65,7 +67,7 @@ def monitor_live(
             follow_sources(session, sources, outbox, on_status, stopping)
         outbox.send_due()
         for problem in outbox.problems() + [FUTURE_PROBLEM] * bool(session.rows_in_future):
-            logging.getLogger("leaksim").warning(problem)
+            _LOGGER.warning(problem)
         return whole_result(session.store, site, chosen)
 
 
@@ -121,4 +123,9 @@ def _add_exports(
     reader.date_order = reader.date_order or session.store.bookmarks(_EXPORTS).get(DATE_ORDER)
     parts = first or _read(logs, session.site, reader, partial=session.store.has_samples())
     marks = {DATE_ORDER: reader.date_order}
-    session.add(parts, complete=True, source=_EXPORTS, bookmarks=marks)
+    arrival = session.add(parts, complete=True, source=_EXPORTS, bookmarks=marks)
+    if late := count_of(LATE, arrival.rows):
+        _LOGGER.warning(
+            f"{late:,} row(s) came too late and were stored, but not used. To use them, start a "
+            f"new state from this one: leaksim monitor {session.store.path} --site SITE --state NEW"
+        )

@@ -81,13 +81,14 @@ def test_a_row_within_the_allowance_is_used(zone, feed):
     zone.check(feed(zone.log[2490:]))
 
 
-def test_late_rows_are_stored_and_counted_but_revise_nothing(zone, feed, state, tmp_path):
+def test_late_rows_are_stored_and_counted_but_revise_nothing(zone, feed, state, tmp_path, caplog):
     before = feed(zone.log.drop(index=range(1430, 1500)))
 
     after = feed(zone.log[1400:1550])
     again = feed(zone.log[1400:1550])
 
     zone.check(after, before)
+    assert caplog.text.count("70 row(s) came too late") == 1
     assert (
         count_of(LATE, after.readings.provenance) == count_of(LATE, again.readings.provenance) == 70
     )
@@ -163,6 +164,15 @@ def test_a_wrong_log_is_refused_and_a_first_one_leaves_no_state(zone, feed, stat
     feed(zone.log[:100])
     with pytest.raises(InputError, match="none of the site's columns"):
         feed(zone.log.set_axis(["time", "a", "b", "c"], axis=1))
+
+
+def test_a_log_given_as_the_state_gets_no_file_beside_it(zone, feed, state):
+    state.write_text(zone.text())
+
+    with pytest.raises(InputError, match="not a leaksim state"):
+        feed(zone.log)
+
+    assert list(state.parent.iterdir()) == [state]
 
 
 def flip_a_byte_of_the_snapshot(state):
