@@ -148,6 +148,7 @@ class Review:
         found = self._diagnose(
             onsets, _without(self.ledger.changes, trail), first, self.history.now - first
         )
+        first = min(first, found.row)
         trebled = self.history.now - first > 3 * (keeper.found_row - first) + 8
         should_grow = trebled and found.target != "storage"
         if found.z_squared < (_UNGROWN_Z_SQUARED if should_grow else _UNSUPPORTED_Z_SQUARED):

@@ -33,6 +33,7 @@ _RISE_SHARES = np.array([0.8, 0.1, 0.02, 0.02])
 _FALL_SHARES = np.array([0.1, 0.02, 0.02, 0.02])
 # No change under this share of the flow counts, however long it lasts: real losses wander.
 _BLUR_SHARE = 0.0004
+_PLAIN_JUMP_Z_SQUARED = 150.0
 _NEVER = 1e30
 
 
@@ -57,8 +58,12 @@ def stuck_m3(noise: Noise, area_m2: float, changes: list[Change]) -> float:
     # A rounded level that no noise dithers can stay off by up to a digit for hours.
     digit_share = noise.digit_m3**2 / (noise.variances[0] * area_m2**2)
     rounding_m3 = noise.digit_m3 / 3 * min(max(digit_share / 3 - 1, 0), 1)
-    # A level that has jumped several times will jump again.
-    jumps_m3 = [abs(change.jump[VOLUME]) for change in changes if change.target == "storage"]
+    # A level that has jumped several times will again, and small jumps can pass for leaks.
+    jumps_m3 = [
+        abs(change.jump[VOLUME])
+        for change in changes
+        if change.target == "storage" and change.z_squared < _PLAIN_JUMP_Z_SQUARED
+    ]
     return max(rounding_m3, float(np.median(jumps_m3)) / 2 if len(jumps_m3) > 2 else 0)
 
 
