@@ -25,7 +25,8 @@ def untidy_signal(rng, reading):
     step_s = rng.choice([STEP_S, STEP_S, 60, 900])
     time_s = np.arange(0, 60_000, step_s) + rng.choice([0, 0, 70, 5000])
     time_s += rng.choice([0, 0, 0.9]) * rng.uniform(0, step_s, len(time_s))
-    values = np.round((np.sin(time_s / 3000) > 0) * rng.normal(40, 0.05, len(time_s)), 2)
+    noise = rng.choice([0, 0.05, 0.05])
+    values = np.round((np.sin(time_s / 3000) > 0) * rng.normal(40, noise, len(time_s)), 2)
     if reading == "total":
         values = (np.cumsum(values) + 900) % 1000
     for fault in (np.nan, 0.0, 1e7):
@@ -48,24 +49,29 @@ def assert_same_rows(found, expected):
     seed=st.integers(0, 10**6),
     reading=st.sampled_from(["instant", "mean", "total", "increment"]),
     logged=st.sampled_from([None, None, "on-change"]),
+    alone=st.booleans(),
 )
-def test_any_split_and_a_restart_give_the_rows_of_one_pass(zone_site, seed, reading, logged):
+def test_any_split_and_a_restart_give_the_rows_of_one_pass(
+    zone_site, meter_site, seed, reading, logged, alone
+):
     rng = np.random.default_rng(seed)
     unit = "m3/h" if reading in ("instant", "mean") else "m3"
-    site = zone_site(inflow={"reading": reading, "unit": unit, "logged": logged})
-    samples = samples_of(*(untidy_signal(rng, kind) for kind in (reading, "instant", "instant")))
+    inflow = {"reading": reading, "unit": unit, "logged": logged}
+    site = meter_site(**inflow) if alone else zone_site(inflow)
+    kinds = [reading] if alone else [reading, "instant", "instant"]
+    samples = samples_of(*(untidy_signal(rng, kind) for kind in kinds))
     whole = align(samples, site)
 
     # Samples go in one by one in time order, so that a cut may fall inside a stamp.
     times_s = np.concatenate([one.time_s for one in samples.signals])
-    owners = np.repeat(range(3), [len(one.time_s) for one in samples.signals])
+    owners = np.repeat(range(len(kinds)), [len(one.time_s) for one in samples.signals])
     owners = owners[np.lexsort((rng.random(len(owners)), times_s))]
     cuts = np.sort(
-        [*rng.integers(0, len(owners), 12), *(rng.integers(len(owners) - 9) + np.arange(8))]
+        [*rng.integers(0, len(owners), 12), *(rng.integers(max(1, len(owners) - 9)) + np.arange(8))]
     )
-    aligner, parts, done = Aligner(site), [], np.zeros(3, int)
+    aligner, parts, done = Aligner(site), [], np.zeros(len(kinds), int)
     for batch in np.split(owners, cuts):
-        ends = done + np.bincount(batch, minlength=3)
+        ends = done + np.bincount(batch, minlength=len(kinds))
         spans = zip(samples.signals, done, ends, strict=True)
         parts.append(
             aligner.feed(samples_of(*((s.time_s[a:b], s.values[a:b]) for s, a, b in spans)))

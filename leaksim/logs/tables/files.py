@@ -4,6 +4,7 @@ import gzip
 import hashlib
 import io
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pyarrow as pa
@@ -20,24 +21,28 @@ _GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x
 def file_tables(path: Path, name: str) -> list[Table]:
     """The file's table, or one for each sheet of a workbook."""
     data = _contents(path)
-    digest = hashlib.sha256(data).hexdigest()
+    with ThreadPoolExecutor(1) as pool:  # hashing needs no interpreter, so it runs meanwhile
+        hashed = pool.submit(hashlib.sha256, data)
+        tables = _tables(data, name)
+    for table in tables:
+        check_limit(name, table.row_count, MAX_ROWS, "rows")
+        table.sha256 = {name: hashed.result().hexdigest()}
+        table.titles += (Path(path.name.removesuffix(".gz")).stem,)
+    return tables
+
+
+def _tables(data: Bytes, name: str) -> list[Table]:
     if data[:2] == _GZIP:
         data = _gunzip(data, name)
     if data[:4] == _PARQUET:
-        tables = [_parquet_table(data, name)]
-    elif data[:4] in _WORKBOOKS:
+        return [_parquet_table(data, name)]
+    if data[:4] in _WORKBOOKS:
         from leaksim.logs.tables.workbooks import workbook_tables
 
-        tables = workbook_tables(bytes(data), name)
-    else:
-        data = as_utf8(data, name)
-        layout = find_layout(data, name)
-        tables = [parse_rows(data, layout.header_bytes, layout, name, layout.header_lines + 1)]
-    for table in tables:
-        check_limit(name, table.row_count, MAX_ROWS, "rows")
-        table.sha256 = {name: digest}
-        table.titles += (Path(path.name.removesuffix(".gz")).stem,)
-    return tables
+        return workbook_tables(bytes(data), name)
+    data = as_utf8(data, name)
+    layout = find_layout(data, name)
+    return [parse_rows(data, layout.header_bytes, layout, name, layout.header_lines + 1)]
 
 
 def _contents(path: Path) -> Bytes:

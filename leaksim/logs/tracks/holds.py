@@ -105,6 +105,7 @@ class HoldEvidence(Remembering):
             at_once = sparse | ~pace.regular
         else:  # A mean speaks for the interval before it, unless the evidence is strong.
             at_once = (on_off & (stops > 0)) | (rounded & ~pace.regular)
+            at_once &= self.channel.reading == "mean"
         off_beat = (seen > 1) & ((steps > 1.2) | (steps < 1 / 1.2))
         has_no_beat = running(np.add, self.off_beats, off_beat) > 0
         return Holding(hold_s, at_once, on_off & has_no_beat & ((stops > 1) | (seen == 2)))

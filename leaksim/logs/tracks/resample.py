@@ -22,7 +22,10 @@ class Marks(NamedTuple):
     far_s: Floats
     hold_s: Floats
     ramp_s: Floats
-    """A held value moves to the next over the last row before it, if that row is no longer."""
+    """A held value moves to the next over the last row before it, if that row is no longer.
+
+    Zero for a switch, which jumps at its stamp.
+    """
 
 
 class Resampled(NamedTuple):

@@ -186,8 +186,9 @@ class Track(Remembering):
         )
         sentences = [text.format(f"{count:,}") for count, text in counted if count]
         if self.bridged_m3[0]:
+            rounded_m3 = float(f"{self.bridged_m3[0]:.4g}")
             sentences.append(
-                f"{self.bridged_m3[0]:,.4g} m³ from around missing readings counts towards the "
+                f"{rounded_m3:,.12g} m³ from around missing readings counts towards the "
                 "total volume, but not towards calibration or leaks"
             )
         return [f"{self.channel.column}: {sentence}." for sentence in sentences]
