@@ -8,6 +8,7 @@ from leaksim.analysis.change_events import change_events
 from leaksim.analysis.findings import Findings, MethodFit
 from leaksim.analysis.glitches import makes_water
 from leaksim.analysis.ledger import draw_up_ledger
+from leaksim.analysis.left_out import trimmed_periods
 from leaksim.analysis.months import monthly_balance
 from leaksim.analysis.readout import identifiability_notes, method_fit
 from leaksim.analysis.regression import Fit
@@ -15,7 +16,7 @@ from leaksim.analysis.screen import Screened, screen_readings
 from leaksim.analysis.search import MOST_CHANGES
 from leaksim.analysis.segmentation import FEWEST_ROWS, segment
 from leaksim.analysis.sensor_events import level_jumps, overflow_events, sensor_events
-from leaksim.analysis.trimming import trim, trimmed_periods
+from leaksim.analysis.trimming import trim
 from leaksim.logs.setup_check import setup_notes
 from leaksim.model.errors import InputError
 from leaksim.model.events import Event, Note
@@ -130,7 +131,7 @@ def _analyze_balance(
         *change_events(fit, site),
         *_downstream(screened, site),
         *overflow_events(fit, screened, site),
-        *level_jumps(fit, screened),
+        *level_jumps(fit, screened, site),
         *sensor_events(readings, screened),
     ]
     notes = [

@@ -6,11 +6,13 @@ from itertools import combinations
 
 import numpy as np
 
+from leaksim.analysis.design import Change
 from leaksim.analysis.glitches import makes_water
 from leaksim.analysis.ledger import INFLOW, SUPPLY
 from leaksim.analysis.readout import linear_estimate
-from leaksim.analysis.regression import Change, Fit
+from leaksim.analysis.regression import Fit
 from leaksim.estimators.arrays import Floats
+from leaksim.model.channels import Role
 from leaksim.model.events import Event
 from leaksim.model.site import Site
 from leaksim.model.units import DAY_S, HOUR_S
@@ -168,13 +170,13 @@ def _meter_event(
 ) -> Event:
     stamps_s = fit.regression.design.ledger.time_s
     reached = min(parts[-1].end, undoing.start - 1 if undoing else len(stamps_s) - 1)
-    channels = (site.channels.inflow, site.channels.supply)[meter]
+    role: Role = "inflow" if meter == INFLOW else "supply"
     return Event(
         kind="meter",
         onset_s=float(stamps_s[parts[0].start - 1]),
         ended_s=float(stamps_s[undoing.start - 1]) if undoing else None,
-        channel="inflow" if meter == INFLOW else "supply",
-        column=" + ".join(channel.column for channel in channels),
+        channel=role,
+        column=site.columns(role),
         factor=linear_estimate(
             fit, fit.unknowns_map(stamps_s[[reached]])[0, meter], 1.0, FACTOR_FLOORS[meter]
         ),

@@ -4,9 +4,10 @@ from itertools import product
 
 import numpy as np
 
+from leaksim.analysis.design import Change
 from leaksim.analysis.impulses import LONGEST_RUN
 from leaksim.analysis.ledger import HIGH
-from leaksim.analysis.regression import Change, Fit
+from leaksim.analysis.regression import Fit
 from leaksim.estimators.arrays import Floats
 from leaksim.model.units import DAY_S, HOUR_S
 

@@ -5,7 +5,7 @@ The screen sees three readings either side. This test weighs every reading under
 
 import numpy as np
 
-from leaksim.analysis.noise import Covariance
+from leaksim.analysis.covariance import Covariance
 from leaksim.analysis.sequences import covered, robust_sd, windows
 from leaksim.estimators.arrays import Floats, Integers
 

@@ -6,8 +6,9 @@ piecewise linear in the penalty, so it is followed from knot to knot instead.
 
 import numpy as np
 
+from leaksim.analysis.design import STEP_PENALTY, Change, kind_of
 from leaksim.analysis.findings import LassoPath, PathTerm
-from leaksim.analysis.regression import STEP_PENALTY, Change, Regression, kind_of
+from leaksim.analysis.regression import Regression
 from leaksim.estimators.arrays import Floats
 
 _ONSETS = 40
@@ -53,7 +54,7 @@ def lasso_changes(regression: Regression) -> tuple[list[Change], LassoPath]:
     onsets = np.unique(rows[np.linspace(0, len(rows), _ONSETS + 2)[1:-1].astype(int)]).tolist()
     places = [(row, row) for row in onsets] + [(row, last) for row in onsets]
     atoms = [Change(start, end, target) for target in design.targets for start, end in places]
-    parts = [regression.candidates(kind_of(target), np.array(places)) for target in design.targets]
+    parts = (regression.candidates(kind_of(target), np.array(places)) for target in design.targets)
     lines, products = (np.concatenate(part) for part in zip(*parts, strict=True))
     cross = lines @ base.lines.T
     gram = lines @ lines.T - cross @ base.covariance @ cross.T

@@ -8,7 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
-from leaksim.analysis.screen import Screened, net_inflow_m3, step_hours, stored_m3
+from leaksim.analysis.metered import net_inflow_m3, step_hours, stored_m3
+from leaksim.analysis.screen import Screened
 from leaksim.analysis.sequences import bridged, median_of_five, windows
 from leaksim.estimators.arrays import Flags, Floats
 from leaksim.model.readings import Readings
@@ -46,12 +47,12 @@ class Ledger:
     def __len__(self) -> int:
         return len(self.time_s)
 
-    @property
+    @cached_property
     def duty(self) -> float:
         """The share of time at high pressure."""
         return float(np.average(self.high_share, weights=self.hours * self.usable))
 
-    @property
+    @cached_property
     def mean_flows_m3h(self) -> Floats:
         """The mean size of the inflow and the supply."""
         sizes_m3 = np.abs([self.inflow_m3, self.supply_m3]).sum(axis=1)

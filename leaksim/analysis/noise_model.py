@@ -5,14 +5,18 @@ from dataclasses import replace
 import numpy as np
 
 from leaksim.analysis.blocks import Blocks
+from leaksim.analysis.covariance import Covariance
+from leaksim.analysis.design import Change, Design, kind_of
 from leaksim.analysis.impulses import find_impulses
-from leaksim.analysis.noise import Covariance, excess_variances, fit_variances
-from leaksim.analysis.regression import Change, Design, Fit, Regression, kind_of
+from leaksim.analysis.noise import excess_variances, fit_variances
+from leaksim.analysis.regression import Fit, Regression
 from leaksim.analysis.screen import Screened
 from leaksim.estimators.arrays import Floats
 
 _LEAST_NOISE = 1e-3
 """No row's volume is taken as known to better than this share of the usual flow."""
+_UNSEEN_PER_FAINT = 2.0
+"""Where faint spikes lean one way more pass unseen, mostly at high flow, and tilt the factor."""
 
 
 class NoiseModel:
@@ -22,14 +26,15 @@ class NoiseModel:
         ledger, blocks = design.ledger, design.blocks
         usual_m6 = (design.flow_m3h * ledger.hours) ** 2
         outflow_m6 = ledger.supply_m3**2 + ledger.export_m3**2
-        rows_m6 = [ledger.inflow_m3**2, outflow_m6, usual_m6, screened.switch_m6]
-        self.readings = Blocks(ledger, cuts=None)
-        self.parts, self.reading_parts = (
-            np.array(
-                [*map(one.flow_covariance, rows_m6), one.level_covariance(screened.roughness**2)]
-            )
-            for one in (blocks, self.readings)
+        self.rows_m6 = np.array([ledger.inflow_m3**2, outflow_m6, usual_m6, screened.switch_m6])
+        self.level_variance = screened.roughness**2
+        self.parts = np.array(
+            [
+                *map(blocks.flow_covariance, self.rows_m6),
+                blocks.level_covariance(self.level_variance),
+            ]
         )
+        self.readings = Blocks(ledger, cuts=None)
         self.doubt_m6 = screened.doubt_m6 + _LEAST_NOISE**2 * usual_m6
         self.known = blocks.flow_covariance(self.doubt_m6)
         self.errors_m3 = np.zeros(len(ledger))
@@ -38,6 +43,7 @@ class NoiseModel:
         self.start = np.array([1e-4, 1e-4, 1e-5, 1.0, screened.noise_m3**2])
         self.sizes = self.start
         self.regressors = design.base / (np.linalg.norm(design.base, axis=1)[:, None] + 1e-300)
+        self.factor_doubts = _UNSEEN_PER_FAINT * np.abs(screened.faint_shares)
         self.in_regressor = [True, True]
         """Whether the inflow's and the supply's regressor carry their meter's noise."""
 
@@ -56,8 +62,8 @@ class NoiseModel:
     def free_impulses(self, fit: Fit) -> None:
         """Free the rows that the balance refutes, and no others."""
         readings = self.readings
-        bands = readings.flow_covariance(self.doubt_m6)
-        bands += np.tensordot(self.sizes, self.reading_parts, 1)
+        bands = readings.flow_covariance(self.doubt_m6 + self.sizes[:-1] @ self.rows_m6)
+        bands += readings.level_covariance(self.sizes[-1] * self.level_variance)
         sizes_m3 = np.zeros(len(self.errors_m3))
         residual_m3 = readings.rises(fit.regression.design.ledger.aligned_m3)
         residual_m3 -= readings.sums(fit.fitted_rows_m3())
@@ -81,4 +87,4 @@ class NoiseModel:
         noise = Covariance(excess * (self.known + np.tensordot(self.sizes, self.parts, 1)))
         meter_noise = noise.traces(self.parts[:2]) * self.sizes[:2] * self.in_regressor
         response = noise.whiten(design.imbalance_m3)
-        return Regression(design, noise, response, np.pad(meter_noise, (0, 2)))
+        return Regression(design, noise, response, np.pad(meter_noise, (0, 2)), self.factor_doubts)

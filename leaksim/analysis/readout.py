@@ -18,9 +18,10 @@ _BIAS_DOUBT = 0.5
 
 
 def covariance(fit: Fit) -> Floats:
-    """Of the coefficients, with the doubt in the correction for meter noise."""
+    """Of the coefficients, with the doubt from meter noise and from unseen bad readings."""
     biases = fit.covariance[:, :4] * fit.regression.meter_noise * _BIAS_DOUBT
-    return fit.covariance + biases @ biases.T
+    shifts = fit.covariance[:, :2] / np.diag(fit.covariance)[:2] * fit.regression.factor_doubts
+    return fit.covariance + biases @ biases.T + shifts @ shifts.T
 
 
 def physical_coef(fit: Fit) -> Floats:

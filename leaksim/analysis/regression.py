@@ -3,101 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 
-from leaksim.analysis.blocks import Blocks
-from leaksim.analysis.ledger import INFLOW, SUPPLY, Ledger
-from leaksim.analysis.noise import Covariance
+from leaksim.analysis.covariance import Covariance
+from leaksim.analysis.design import TILT, Change, Design, kind_of
 from leaksim.estimators.arrays import Flags, Floats, Integers
 
-Target = Literal["loss", "inflow", "supply"]
-
-STEP_PENALTY = 20.0
-"""The fall in χ² that earns a step its place: four and a half standard deviations."""
-RAMP_PENALTY = 22.0
-"""What a ramp must gain beyond that."""
-_METER_PENALTY = 2.0
 _METER_SHIFT_SD = 0.2
-# A leak's flow at high pressure less that at low, as a share of its mean: usual value and spread.
-_USUAL_TILT, _TILT_SD = 0.25, 0.25
-_TILT = 3
+_TILT_SD = 0.25
 _MEMORY_LINKS = 300
 """Whitening has forgotten a link after this many more."""
-_TARGETS: tuple[Target, ...] = ("loss", "inflow", "supply")
-
-
-@dataclass(frozen=True, order=True)
-class Change:
-    """A shift that grows evenly from row `start` to row `end`, and stays. A step's are equal."""
-
-    start: int
-    end: int
-    target: Target
-    planned: bool = False
-    """A meter swap from the calendar, which is neither moved nor dropped."""
-
-    @property
-    def is_ramp(self) -> bool:
-        return self.end > self.start
-
-    @property
-    def rows(self) -> Integers:
-        """Its start and end, as a list of one place."""
-        return np.array([[self.start, self.end]])
-
-    @property
-    def penalty(self) -> float:
-        return STEP_PENALTY + RAMP_PENALTY * self.is_ramp + _METER_PENALTY * (self.target != "loss")
-
-    def progress(self, time_s: Floats, stamps_s: Floats) -> Floats:
-        """The share of the shift reached at each time, given the log's stamps."""
-        start_s, end_s = stamps_s[self.start - 1], stamps_s[self.end - 1]
-        if not self.is_ramp:
-            return (time_s > start_s).astype(float)
-        return np.clip((time_s - start_s) / (end_s - start_s), 0, 1)
-
-
-class Design:
-    """The regressors on the links between blocks, for the four unknowns and for any change."""
-
-    def __init__(
-        self, ledger: Ledger, blocks: Blocks, prior: Floats, targets: Sequence[Target]
-    ) -> None:
-        self.ledger, self.blocks, self.prior, self.targets = ledger, blocks, prior, targets
-        self.base = np.array([blocks.sums(regressor) for regressor in ledger.regressors])
-        self.imbalance_m3 = blocks.rises(ledger.aligned_m3)
-        duty = ledger.duty
-        tilt = np.array([0, 0, 1 - duty, -duty])
-        leak = np.array([0, 0, 1, 1]) + _USUAL_TILT * tilt
-        self.directions = np.array([leak, *np.eye(4)[[INFLOW, SUPPLY]], tilt])
-        """How each kind of change moves the four unknowns."""
-        self.signatures = self.directions @ self.base
-        self._tables = [blocks.tail_table(line @ ledger.regressors) for line in self.directions]
-        inflow_m3h, supply_m3h = ledger.mean_flows_m3h.tolist()
-        self.flow_m3h = max(inflow_m3h, supply_m3h)
-        self.effects_m3h = {"loss": 1.0, "inflow": -inflow_m3h, "supply": supply_m3h}
-        """The mean effect on the imbalance of a unit change in each target."""
-
-    def columns(self, kind: int, places: Integers, links: slice) -> Floats:
-        """A line for each row of start and end, along the given direction, on the given links."""
-        starts, ends = places.T
-        whole, stamps_s = self.signatures[kind, links], self.ledger.time_s
-        lines, ramps = np.empty((len(starts), len(whole))), ends > starts
-        if not ramps.all():
-            lines[~ramps] = self.blocks.tail_sums(self._tables[kind], whole, starts[~ramps], links)
-        if ramps.any():
-            start_s, end_s = stamps_s[starts[ramps] - 1, None], stamps_s[ends[ramps] - 1, None]
-            lines[ramps] = whole * np.clip(
-                (self.blocks.time_s[links] - start_s) / (end_s - start_s), 0, 1
-            )
-        return lines
-
-
-def kind_of(target: Target) -> int:
-    """The target's place among `Design.directions`."""
-    return _TARGETS.index(target)
 
 
 @dataclass(frozen=True)
@@ -113,6 +29,8 @@ class Regression:
 
     A meter's noise is in both the imbalance and the regressor, and lowers their product by this.
     """
+    factor_doubts: Floats
+    """How far bad readings that were too small to find may have moved each meter's factor."""
     brief_excess: float = 1.0
     """How much more than the noise allows the loss wanders within a day."""
     kept: Flags | None = None
@@ -155,13 +73,13 @@ class Fit:
     ) -> None:
         self.regression, self.terms = regression, terms
         self._columns, self.gram, self.products = columns, gram, products
-        self.place = {change: 4 + i for i, (change, kind) in enumerate(terms) if kind != _TILT}
+        self.place = {change: 4 + i for i, (change, kind) in enumerate(terms) if kind != TILT}
         self.changes = sorted(self.place)
         self._solve()
 
     def _solve(self) -> None:
         design = self.regression.design
-        tilts = np.array([4 + i for i, term in enumerate(self.terms) if term[1] == _TILT], int)
+        tilts = np.array([4 + i for i, term in enumerate(self.terms) if term[1] == TILT], int)
         vague = [
             10 * design.flow_m3h if change.target == "loss" else _METER_SHIFT_SD
             for change, _ in self.terms
@@ -192,15 +110,13 @@ class Fit:
         columns, products = [self._columns[i] for i in old], self.products[old]
         gram = self.gram[np.ix_(old, old)]
         for change in add:
-            for kind in (kind_of(change.target), _TILT)[: 1 + (change.target == "loss")]:
+            for kind in (kind_of(change.target), TILT)[: 1 + (change.target == "loss")]:
                 if (change, kind) not in terms:
                     (column,), product = self.regression.candidates(kind, change.rows)
                     terms.append((change, kind))
                     columns.append(column)
                     products = np.append(products, product)
-                    grown = np.empty((len(columns), len(columns)))
-                    grown[:-1, :-1], grown[-1] = gram, [column @ other for other in columns]
-                    grown[:, -1], gram = grown[-1], grown
+                    gram = _bordered(gram, columns)
         return Fit(self.regression, terms, columns, gram, products)
 
     def gains(self, cross: Floats, energy: Floats, products: Floats) -> Floats:
@@ -278,8 +194,17 @@ class Fit:
         return self.regression.noise.colour(self.white_residual)
 
 
+def _bordered(gram: Floats, columns: list[Floats]) -> Floats:
+    """The Gram matrix with one more column, the last, which is zero up to its onset."""
+    onset = np.argmax(columns[-1] != 0)
+    grown, tail = np.empty((len(columns), len(columns))), columns[-1][onset:]
+    grown[:-1, :-1] = gram
+    grown[-1] = grown[:, -1] = [tail @ other[onset:] for other in columns]
+    return grown
+
+
 def _gains(
     cross: Floats, energy: Floats, products: Floats, coef: Floats, covariance: Floats
 ) -> Floats:
-    unexplained = energy - np.sum(cross @ covariance * cross, axis=1)
+    unexplained = energy - np.einsum("ij,ij->j", covariance @ cross.T, cross.T)
     return (products - cross @ coef) ** 2 / np.maximum(unexplained, 1e-9 * energy + 1e-300)

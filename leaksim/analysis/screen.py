@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from leaksim.analysis import stalls
+from leaksim.analysis.metered import SIGNS, net_inflow_m3, step_hours, stored_m3
 from leaksim.analysis.sequences import (
     bridged,
     covered,
@@ -16,6 +17,7 @@ from leaksim.analysis.sequences import (
 )
 from leaksim.analysis.spikes import (
     Spikes,
+    faint_excess,
     find_jumps,
     find_spikes,
     jump_sd,
@@ -23,12 +25,10 @@ from leaksim.analysis.spikes import (
     unsettled_variance,
 )
 from leaksim.estimators.arrays import Flags, Floats
-from leaksim.model.channels import METER_ROLES
+from leaksim.model.channels import METER_ROLES, Role
 from leaksim.model.readings import Readings, Series
 from leaksim.model.site import Site
-from leaksim.model.units import HOUR_S
 
-_SIGNS = {"inflow": 1.0, "supply": -1.0, "export": -1.0}
 _LONGEST_MEND = 3
 _IDLE_SHARE, _SELDOM = 0.02, 0.2
 _LOSS_ROWS, _ROUGH_ROWS = 12, 32
@@ -61,27 +61,12 @@ class Screened:
     overflow: Flags
     jumps: Flags
     """Rows in which the balance jumps although no one reading is to blame."""
+    faint_shares: Floats
+    """What barely visible spikes added to the inflow and the supply, as a share of each."""
 
 
 def screen_readings(readings: Readings, site: Site) -> Screened:
     return _Screen(readings, site).run()
-
-
-def step_hours(time_s: Floats) -> Floats:
-    return np.diff(time_s, prepend=time_s[0]) / HOUR_S
-
-
-def net_inflow_m3(readings: Readings) -> Floats:
-    """Metered inflow less supply and export in each row; NaN where any is unknown."""
-    return sum((_SIGNS[role] * readings.volume_m3(role) for role in METER_ROLES), np.zeros(1))
-
-
-def stored_m3(readings: Readings, site: Site) -> Floats:
-    """Storage at each stamp. A mean level holds half an interval earlier."""
-    stored = readings.storage_m3(site.tanks)
-    if all(level.instant for level in readings.of("level")):
-        return stored
-    return stored + np.nan_to_num(net_inflow_m3(readings)) / 2
 
 
 class _Screen:
@@ -120,7 +105,7 @@ class _Screen:
         sd_m3 = jump_sd(sizes_m3, max(self.noise_m3 / 2, 0.01 * self.usual_m3))
         for index in self.meters:
             self._restore_real_peaks(index, sizes_m3, sd_m3)
-        doubt_m6, switch_m6 = sum(self.doubts_m6.values(), np.zeros(1)), self._switch_m6()
+        doubt_m6, switch_m6 = self._doubt_m6(), self._switch_m6()
         jumps = find_jumps(
             jump_sizes(self._cumulative_m3()), sd_m3 * self.roughness, doubt_m6 + switch_m6
         )
@@ -137,6 +122,7 @@ class _Screen:
             self.frozen,
             self.overflow,
             jumps & ~self.overflow,
+            np.array([self._faint_share("inflow"), self._faint_share("supply")]),
         )
 
     def _cumulative_m3(self) -> Floats:
@@ -191,7 +177,7 @@ class _Screen:
         if not spikes.any():
             return
         removed_m3 = np.nan_to_num(raw.volume_m3 - self.series[index].volume_m3)
-        as_read_m3 = sizes_m3 + _SIGNS[raw.role] * jump_sizes(np.cumsum(removed_m3))
+        as_read_m3 = sizes_m3 + SIGNS[raw.role] * jump_sizes(np.cumsum(removed_m3))
         evidence = (as_read_m3**2 - sizes_m3**2) / sd_m3**2
         self.gross[index] = spikes & found.gross & (evidence > _EVIDENCE_SDS**2)
         self.spikes[index] = spikes & (evidence > -(_EVIDENCE_SDS**2))
@@ -244,6 +230,7 @@ class _Screen:
             bridged(readings.storage_m3(tanks), self.time_s),
             net_m3,
             inflow_m3,
+            self._doubt_m6() + self._switch_m6(),
             sum(tops_m3) if len(tops_m3) == len(tanks) else None,
             6 * self.noise_m3,
         )
@@ -273,7 +260,7 @@ class _Screen:
             if one.role != "inflow":
                 # Losses go on while an outlet is truly idle.
                 excused_m3 = 0.25 * np.quantile(flowing_m3, 0.05) + loss_m3
-            unmetered_m3 = -_SIGNS[one.role] * cumulative_m3 - excused_m3 * np.arange(len(idle))
+            unmetered_m3 = -SIGNS[one.role] * cumulative_m3 - excused_m3 * np.arange(len(idle))
             stuck = stalls.stuck_at_zero(
                 idle, unmetered_m3, self.noise_m3 * self.roughness, usual_m3
             )
@@ -287,6 +274,18 @@ class _Screen:
         meters = (index for index in self.meters if self.series[index].role == "inflow")
         variances = (self.found[i].sd ** 2 / 1.5 * (self.series[i].values != 0) for i in meters)
         return sum(variances, np.zeros(1)) * self.hours**2
+
+    def _doubt_m6(self) -> Floats:
+        return sum(self.doubts_m6.values(), np.zeros(1))
+
+    def _faint_share(self, role: Role) -> float:
+        meters = [index for index in self.meters if self.series[index].role == role]
+        faint_m3h = sum(
+            faint_excess(self.raw.series[i].values, self.found[i])[self.spikes[i]].sum()
+            for i in meters
+        )
+        total_m3h = sum(np.nansum(np.abs(self.series[i].values)) for i in meters)
+        return float(faint_m3h / (total_m3h or 1))
 
     def _switch_m6(self) -> Floats:
         spot_meters = (self.series[index] for index in self.meters if self.series[index].instant)

@@ -9,7 +9,8 @@ from itertools import islice, pairwise
 
 import numpy as np
 
-from leaksim.analysis.regression import RAMP_PENALTY, STEP_PENALTY, Change, Fit, kind_of
+from leaksim.analysis.design import RAMP_PENALTY, STEP_PENALTY, Change, kind_of
+from leaksim.analysis.regression import Fit
 from leaksim.estimators.arrays import Floats, Integers
 
 MOST_CHANGES = 100
@@ -227,4 +228,7 @@ def _best_spans(scores: Floats, energy: Floats) -> Iterator[tuple[float, tuple[i
 
 
 def _suffix_sums(lines: Floats) -> Floats:
-    return np.cumsum(lines[..., ::-1], axis=-1)[..., ::-1]
+    """Laid out forwards, since products with a reversed view are slow."""
+    sums = np.empty_like(lines)
+    np.cumsum(lines[..., ::-1], axis=-1, out=sums[..., ::-1])
+    return sums

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from leaksim.analysis.blocks import Blocks
+from leaksim.analysis.design import Change, Design, Target
 from leaksim.analysis.findings import LassoPath
 from leaksim.analysis.glitches import accomplices, find_glitches, glitch_volumes_m3, pulses
 from leaksim.analysis.lasso import lasso_changes
 from leaksim.analysis.ledger import HIGH, INFLOW, SUPPLY, Ledger
 from leaksim.analysis.noise_model import NoiseModel
-from leaksim.analysis.regression import Change, Design, Fit, Regression, Target
+from leaksim.analysis.regression import Fit, Regression
 from leaksim.analysis.screen import Screened
 from leaksim.analysis.search import EDGE_ROWS, centre_steps, prune, refine
 from leaksim.analysis.sequences import bridged
@@ -40,6 +41,20 @@ class Segmentation:
 
 
 def segment(ledger: Ledger, screened: Screened, site: Site) -> Segmentation:
+    design, noise, steady = _prepared(ledger, screened, site)
+    swaps = _meter_swaps(design, site)
+    noise.free_impulses(noise.regression(design).fit(swaps))
+    regression = noise.calibrated(design, swaps)
+    proposed, path = lasso_changes(regression)
+    fit = refine(regression.fit([*swaps, *proposed]), pulses=False)
+    fit = _without_artefacts(_converged(fit, noise), noise)
+    return Segmentation(centre_steps(fit), path, steady, noise.errors_m3 > 0)
+
+
+def _prepared(
+    ledger: Ledger, screened: Screened, site: Site
+) -> tuple[Design, NoiseModel, list[int]]:
+    """The design to search, its first noise model and the steady meters, before any change."""
     blocks = _blocks(ledger, screened)
     prior = prior_covariance(site, Spreads(), float(ledger.mean_flows_m3h.max()))
     targets: list[Target] = ["loss", "supply", "inflow"] if site.tanks else ["loss", "supply"]
@@ -54,15 +69,7 @@ def segment(ledger: Ledger, screened: Screened, site: Site) -> Segmentation:
     # Where the level sets the inflow, a lag cannot be told from an error in the tank's scale.
     if not (site.tanks and ledger.follows_supply):
         ledger = _with_lags(ledger, regression, screened)
-    design = Design(ledger, blocks, prior, targets)
-
-    swaps = _meter_swaps(design, site)
-    noise.free_impulses(noise.regression(design).fit(swaps))
-    regression = noise.calibrated(design, swaps)
-    proposed, path = lasso_changes(regression)
-    fit = refine(regression.fit([*swaps, *proposed]), pulses=False)
-    fit = _without_artefacts(_converged(fit, noise), noise)
-    return Segmentation(centre_steps(fit), path, steady, noise.errors_m3 > 0)
+    return Design(ledger, blocks, prior, targets), noise, steady
 
 
 def _converged(fit: Fit, noise: NoiseModel) -> Fit:

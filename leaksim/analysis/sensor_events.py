@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from leaksim.analysis.metered import step_hours
 from leaksim.analysis.readout import effects_m3
 from leaksim.analysis.regression import Fit
-from leaksim.analysis.screen import Screened, step_hours
+from leaksim.analysis.screen import Screened
 from leaksim.analysis.sequences import bridged, covered, episodes, median_of_five, outages, spans
 from leaksim.estimators.arrays import Flags, Floats, Integers
 from leaksim.model.events import Event
@@ -41,9 +42,9 @@ def sensor_events(raw: Readings, screened: Screened) -> Iterator[Event]:
                 yield _during(replace(fault, fault="spiking"), rows, time_s)
 
 
-def level_jumps(fit: Fit, screened: Screened) -> Iterator[Event]:
+def level_jumps(fit: Fit, screened: Screened, site: Site) -> Iterator[Event]:
     """Lasting jumps in the level, too large for any flow to have made."""
-    ledger, levels = fit.regression.design.ledger, screened.readings.of("level")
+    ledger = fit.regression.design.ledger
     stored_m3 = bridged(ledger.stored_m3, ledger.time_s)
     rises_m3 = np.diff(stored_m3, prepend=stored_m3[0])
     row_m3 = np.quantile(np.abs([ledger.inflow_m3, ledger.supply_m3]), 0.95, axis=1).max()
@@ -52,11 +53,11 @@ def level_jumps(fit: Fit, screened: Screened) -> Iterator[Event]:
         screened.jumps
         & ledger.metered
         & (np.abs(rises_m3) > most_m3 + np.abs(ledger.inflow_m3))
-        & bool(levels)
+        & bool(site.tanks)
     )
     for rows in episodes(np.flatnonzero(sudden), ledger.time_s, DAY_S):
         if abs(rises_m3[rows].sum()) > most_m3:
-            column = " + ".join(level.column for level in levels)
+            column = site.columns("level")
             onset_s = float(ledger.time_s[max(rows[0] - 1, 0)])
             yield Event(
                 kind="sensor", fault="jump", channel="level", column=column, onset_s=onset_s

@@ -67,6 +67,12 @@ def find_spikes(
     return Spikes(spiking, gross, expected, sd, after - before)
 
 
+def faint_excess(values: Floats, spikes: Spikes) -> Floats:
+    """The error of each reading that is under twice the least that shows; zero elsewhere."""
+    off = values - spikes.expected
+    return np.where(np.abs(off) < 2 * _SPIKE_SDS * spikes.sd, off, 0)
+
+
 def unsettled_variance(values: Floats, spikes: Spikes) -> Floats:
     """The variance of readings in spells where most are wild, since the others are no better."""
     off = np.nan_to_num(values - spikes.expected)

@@ -71,16 +71,23 @@ def stuck_at_zero(idle: Flags, unmetered_m3: Floats, noise_m3: Floats, usual_m3:
 
 
 def brimming(
-    stored_m3: Floats, net_m3: Floats, inflow_m3: Floats, full_m3: float | None, band_m3: float
+    stored_m3: Floats,
+    net_m3: Floats,
+    inflow_m3: Floats,
+    doubt_m6: Floats,
+    full_m3: float | None,
+    band_m3: float,
 ) -> Flags:
     """Rows in which the tank stays full while far more enters than the meters see leave.
 
-    Without a known `full_m3`, the top is the highest level that the tank holds.
+    Without a known `full_m3`, the top is the highest level that the tank holds. The pump stops
+    there, so the surplus must also exceed what each row's variance, `doubt_m6`, can explain.
     """
     full = stored_m3 > (np.quantile(stored_m3, 0.995) if full_m3 is None else full_m3) - band_m3
     if full_m3 is None and full.mean() > 0.6:
         return np.zeros(len(full), bool)
     runs = spans(full)
     surplus_m3, entered_m3 = _within(runs, net_m3), _within(runs, inflow_m3)
-    spilling = runs[surplus_m3 > np.maximum(3 * band_m3, 0.2 * entered_m3)]
+    least_m3 = 3 * (band_m3 + np.sqrt(_within(runs, doubt_m6)))
+    spilling = runs[surplus_m3 > np.maximum(least_m3, 0.2 * entered_m3)]
     return covered(np.minimum(np.add(spilling, [0, 1]), len(full)), len(full))

@@ -1,22 +1,18 @@
-"""Least trimmed squares on what the changes leave, and the list of all that was left out."""
+"""Least trimmed squares on what the changes leave."""
 
 import warnings
 from dataclasses import replace
 
 import numpy as np
 
-from leaksim.analysis.findings import OutlierMap, TrimmedPeriod
-from leaksim.analysis.ledger import planned_work
+from leaksim.analysis.findings import OutlierMap
 from leaksim.analysis.regression import Fit
-from leaksim.analysis.screen import Screened
-from leaksim.analysis.sequences import covered, outages, spans
 from leaksim.estimators.arrays import Flags, Floats
 from leaksim.estimators.base import RankWarning
-from leaksim.model.site import Site
 
 _RESIDUAL_LIMIT = 3.5
 # The 97.5% points of χ, by degrees of freedom.
-_DISTANCE_LIMITS = {0: 0.0, 1: 2.241, 2: 2.716, 3: 3.058, 4: 3.338}
+_DISTANCE_LIMITS = (0.0, 2.241, 2.716)
 
 
 def trim(fit: Fit) -> tuple[Fit, OutlierMap]:
@@ -67,27 +63,3 @@ def _distances(X: Floats, kept: Flags) -> tuple[Floats, int]:
     centred = X - X[kept].mean(axis=0)
     precision = np.linalg.pinv(centred[kept].T @ centred[kept] / kept.sum())
     return np.sqrt(np.abs(np.sum(centred @ precision * centred, axis=1))), X.shape[1]
-
-
-def trimmed_periods(
-    fit: Fit, screened: Screened, site: Site, refuted: Flags
-) -> list[TrimmedPeriod]:
-    """Every stretch that the fit leaves out, under its first reason."""
-    design, kept = fit.regression.design, fit.regression.kept
-    ledger = design.ledger
-    outlying = design.blocks.spans[~kept if kept is not None else slice(0)]
-    reasons = {
-        "planned work": planned_work(ledger.time_s, site),
-        "overflow": screened.overflow,
-        "frozen reading": np.any(screened.frozen, axis=0),
-        "no sound flow reading": ~ledger.metered & (ledger.hours > 0),
-        "no sound level reading": outages(ledger.cumulative_m3),
-        "jump in the balance": screened.jumps | refuted,
-        "outlier of the trimmed fit": covered(outlying, len(ledger)),
-    }
-    periods, listed = [], np.zeros(len(ledger), bool)
-    for reason, rows in reasons.items():
-        times_s = ledger.time_s[np.maximum(spans(rows & ~listed) - 1, 0)]
-        periods += [TrimmedPeriod(start_s, end_s, reason) for start_s, end_s in times_s.tolist()]
-        listed |= rows
-    return sorted(periods, key=lambda period: period.start_s)

@@ -149,6 +149,39 @@ def test_overflow_is_measured_and_is_no_leak(height_known):
     assert spilled_m3[0] == pytest.approx(spilled_m3[1], rel=0.1) != 0
 
 
+def test_a_pump_that_stops_between_spot_readings_spills_nothing():
+    """The pump stops just after a reading at each peak, so half a row of inflow is never there."""
+    rng, rows, area_m2 = np.random.default_rng(0), 3000, 130
+    supply_m3h = 15 + 8 * np.sin(np.arange(rows) * 2 * np.pi / 96)
+    inflow_m3h, level_m, pumping = np.zeros(rows), np.full(rows, 3.0), False
+    for row in range(1, rows):
+        pumping = level_m[row - 1] < (4 if pumping else 2)
+        inflow_m3h[row] = 65 * pumping
+        level_m[row] = level_m[row - 1] + (inflow_m3h[row] - supply_m3h[row] - 1) / 4 / area_m2
+    log = pd.DataFrame(
+        {
+            "time": pd.date_range("2026-01-05", periods=rows, freq="15min", tz="UTC"),
+            "inflow": inflow_m3h * rng.normal(1, 0.005, rows),
+            "supply": supply_m3h * rng.normal(1, 0.005, rows),
+            "level": level_m + rng.normal(0, 0.002, rows),
+        }
+    )
+    units = {"inflow": "m3/h", "supply": "m3/h", "level": "m"}
+    channels = {role: {"column": role, "unit": unit} for role, unit in units.items()}
+    site = load_site({"name": "Peaks", "tank": {"area": f"{area_m2} m2"}, "channels": channels})
+    result = analyze_readings(read_logs(log, site), site)
+    assert not result.events
+    assert all(period.reason != "overflow" for period in result.sections["analysis"].trimmed)
+
+
+def test_faint_spikes_that_lean_one_way_widen_the_factor_to_hold_the_truth():
+    simulation = simulate_scenario(random_site(203))
+    rng, supply = np.random.default_rng(0), simulation.sensors["FC"]
+    spikes = (rng.random(len(supply)) < 0.1) * rng.uniform(0.1, 0.3, len(supply)) * supply.mean()
+    result = with_site(simulation, simulation.sensors.assign(FC=supply + spikes))
+    assert holds(result.estimates["supply_factor"], simulation.truth["supply_factor"].iloc[-1])
+
+
 def test_a_fixed_pump_leaves_the_inflow_factor_at_its_prior():
     simulation, result = analysed(random_site(FIXED_PUMP, 120 * DAY_S))
     factor = result.estimates["inflow_factor"]

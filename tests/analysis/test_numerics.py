@@ -7,11 +7,12 @@ from scipy.ndimage import median_filter
 from sklearn.linear_model import Lasso
 
 from leaksim.analysis.blocks import Blocks
+from leaksim.analysis.covariance import Covariance
+from leaksim.analysis.design import Change
 from leaksim.analysis.impulses import find_impulses
 from leaksim.analysis.lasso import homotopy
 from leaksim.analysis.ledger import draw_up_ledger
-from leaksim.analysis.noise import Covariance, fit_variances
-from leaksim.analysis.regression import Change
+from leaksim.analysis.noise import fit_variances
 from leaksim.analysis.screen import screen_readings
 from leaksim.analysis.segmentation import segment
 from leaksim.analysis.sequences import median_of_five
