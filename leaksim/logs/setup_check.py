@@ -117,7 +117,9 @@ def _lasting_share(inflow: Floats, outflow: Floats, storing: Floats) -> float | 
     if storing.sum() < -0.5 * abs(outflow.sum()) and inflow.sum() < abs(outflow.sum()):
         return None
     shares = []
-    for blocks in (slice(None), slice(len(inflow) // 4)):
+    # A log may begin with the pump off, which says nothing of its meter.
+    flowing = int(np.argmax(inflow > 0.05 * inflow.max()))
+    for blocks in (slice(None), slice(flowing + max(2, (len(inflow) - flowing) // 4))):
         came, went, stored = (float(one[blocks].sum()) for one in (inflow, outflow, storing))
         if came <= 0 and went <= 0:
             return None
@@ -125,7 +127,9 @@ def _lasting_share(inflow: Floats, outflow: Floats, storing: Floats) -> float | 
     whole, start = shares[:2], shares[2:]
     gains = min(whole) > _MOST_GAIN and max(start) > _MOST_GAIN
     loses = max(whole) < _LEAST_DELIVERED and min(start) < _LEAST_DELIVERED
-    return whole[0] if gains or loses else None
+    if not (gains or loses):
+        return None
+    return whole[1] if whole[1] > 0 else whole[0]
 
 
 def _swings_disagree(

@@ -40,6 +40,14 @@ def test_heavy_loss_is_no_mistake(zone_log, zone_site, trouble, supply, step_s):
     assert notes(zone_log(step_s=step_s, **trouble), zone_site(supply=supply)) == []
 
 
+@pytest.mark.parametrize("hours", [12, 15, 18, 21])
+def test_a_log_that_begins_with_the_pump_off_is_judged_once_it_runs(zone_log, zone_site, hours):
+    log = zone_log()
+    log = log[(log.FI == 0).idxmax() :].iloc[: 12 * hours]
+    assert notes(log, zone_site()) == []
+    assert "inflow" in notes(log.assign(FI=1000 * log.FI), zone_site())[0]
+
+
 def test_a_meter_that_dies_later_is_no_mistake(zone_log, zone_site):
     log = zone_log()
     log.iloc[700:, 0] = 0.0

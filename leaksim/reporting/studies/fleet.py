@@ -117,21 +117,33 @@ def _ranking(zones: Sequence[Zone], display: Display, limit: int) -> Table:
 def _finding(zone: Zone) -> str:
     if not zone.estimates:
         return "Too little data"
-    findings = ["Check the set-up"] * any(note.topic == "setup" for note in zone.notes)
+    findings = ["Check the set-up"] * _has_setup_note(zone)
     findings += dict.fromkeys(map(label, still_open(zone.events)))
-    return "; ".join(findings[:2]) + "; …" * (len(findings) > 2) or "Nothing new"
+    if not findings:
+        ended = standing(zone.events, "leak")
+        return f"{count(len(ended), 'earlier leak')} ended" if ended else "Nothing new"
+    return "; ".join(findings[:2]) + "; …" * (len(findings) > 2)
+
+
+def _has_setup_note(zone: Zone) -> bool:
+    return any(note.topic == "setup" for note in zone.notes)
 
 
 def _zone_page(zone: Zone) -> list[Block]:
     assert zone.site and zone.chart is not None and zone.start_s is not None and zone.end_s
     display = Display.of_site(zone.site, start_s=zone.start_s)
     plots = ZonePlots(Timeline(zone.start_s, zone.end_s, display), zone.chart, zone.events)
-    panels = [plots.estimate(name) for name in plots.telling_names()]
+    # As in a zone's own report, a doubtful set-up gets no estimates.
+    trusted = not _has_setup_note(zone)
+    is_shown = trusted or standing(zone.events, "leak", "meter")
+    panels = [plots.estimate(name) for name in plots.telling_names() if is_shown]
     return section(
         zone.name,
         verdict(zone.events, zone.notes, display, can_tell=bool(zone.estimates)),
         Plot(panels, "The band is the 95% interval.", 60 / max(len(panels), 1)),
-        estimates_table(zone.estimates, display, f"At {display.time(zone.end_s)}"),
+        estimates_table(
+            zone.estimates if trusted else {}, display, f"At {display.time(zone.end_s)}"
+        ),
         events_table(zone.events, display, _EVENTS_A_ZONE),
         room_mm=PAGE_MM,
     )
