@@ -18,7 +18,7 @@ from leaksim.reporting.formats import json_bytes, write_csv
 if TYPE_CHECKING:
     from leaksim.simulation.simulate import Simulation
 
-MAX_TRAJECTORY_ROWS = 15_000
+MAX_TRAJECTORY_ROWS = 9_000
 _SITE_HEADER = "# Written with sensors.csv, and replaced with it. Copy this file to edit it.\n"
 
 
