@@ -52,6 +52,11 @@ class Event:
     withdrawn: bool = False
     """Later data showed that nothing had changed."""
 
+    @property
+    def is_missing_data(self) -> bool:
+        """The one kind of event that a wrong site file cannot have made up."""
+        return self.fault in ("silent", "gap")
+
     def to_dict(self, timezone: str) -> dict[str, Any]:
         """The event as it stands in ``result.json``: fields that do not apply are left out."""
         fields = asdict(self)

@@ -90,7 +90,7 @@ class Monitor:
         """The result so far, given all the readings and the trajectory that `update` returned."""
         events, setup = self.events(), setup_notes(readings, self.site)
         if setup:
-            events = [event for event in events if event.kind == "sensor"]
+            events = [event for event in events if event.is_missing_data]
         sections: dict[str, Exportable] = {}
         notes = setup + self.notes()
         if not self.site.channels.supply and (indicators := night_indicators(readings, self.site)):

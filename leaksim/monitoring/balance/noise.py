@@ -12,6 +12,7 @@ from leaksim.monitoring.balance.intervals import Intervals
 _USUAL_METER_NOISE = 0.015
 # Below this share of the flow, the model's own simplifications would pass for evidence.
 _LEAST_METER_NOISE = 0.001
+_MOST_OVER_ROBUST = 10.0
 _MAD_TO_SD = 1.4826
 _GUESS_ROWS = np.array([1, 1, 1, 1, 1, 4])
 
@@ -46,7 +47,8 @@ def first_guess(intervals: Intervals) -> Noise:
                 scatter_m3**2 / 2 / _median(intervals["area_m2"][metered] ** 2),
                 _USUAL_METER_NOISE**2,
                 _USUAL_METER_NOISE**2,
-                (0.3 * _USUAL_METER_NOISE * flow_m3h) ** 2,
+                # Many meters are as noisy at low flow as at high; too little here costs alarms.
+                (1.5 * _USUAL_METER_NOISE * flow_m3h) ** 2,
                 1e-3,
                 1.0,
             ]
@@ -76,6 +78,8 @@ def improved(
         degrees_of_freedom=float(expected[1:].sum()),
         rows=int(np.count_nonzero(hindsight.noise_expected[:, 0])),
     )
+    # Wild levels that got in before the gate was set would hold it open for good.
+    learned.variances[0] = min(learned.variances[0], _MOST_OVER_ROBUST * guess.variances[0])
     learned = _floored(learned, intervals)
     moved = np.log(learned.variances / noise.variances) ** 2 * (expected + _GUESS_ROWS)
     return learned, bool(moved.max() < 1)

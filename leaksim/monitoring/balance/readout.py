@@ -97,7 +97,7 @@ def bounded(bands: Bands, likeliest: Bands) -> Bands:
             # Beyond chance below zero, something else is wrong, and hiding it would mislead.
             possible = value + 1.5 * (high - value) >= 0
             value = np.where(possible, np.maximum(value, 0), value)
-            low = np.where(possible, np.maximum(low, least), low)
+            low = np.where(possible, np.maximum(low, least * (least < value)), low)
         # Where the cut has moved the value, some of the uncertainty moves with it.
         margin = (high - bands[name][0]) / 3
         least = (
