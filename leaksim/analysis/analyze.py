@@ -84,8 +84,8 @@ def _downstream(screened: Screened, site: Site) -> list[Event]:
 
 
 def _concluded(result: Result, setup: list[Note]) -> Result:
-    """Events numbered by onset. Under a likely set-up error, only the sensors' faults stand."""
-    events = [event for event in result.events if event.kind == "sensor" or not setup]
+    """Events numbered by onset. Under a likely set-up error, only missing data stand."""
+    events = [event for event in result.events if not setup or event.is_missing_data]
     events.sort(key=lambda event: event.onset_s)
     events = [replace(event, id=number) for number, event in enumerate(events, start=1)]
     notes = [note for note in result.notes if note.topic != "disagreement" or not setup]

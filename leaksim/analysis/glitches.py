@@ -1,6 +1,7 @@
 """Fitted changes that are more likely the work of a few bad readings than real."""
 
-from itertools import product
+from collections.abc import Iterator
+from itertools import chain, pairwise, product
 
 import numpy as np
 
@@ -37,9 +38,10 @@ def pulses(fit: Fit) -> list[list[Change]]:
 
 
 def find_glitches(fit: Fit) -> list[list[Change]]:
-    """Pulses that are no bursts, and changes near either end that may be half of such a pulse."""
+    """Pulses that are no bursts, overshoots, and changes near an end that may be half a pulse."""
     brief = pulses(fit)
     glitches = [pulse for pulse in brief if not _is_burst(fit, pulse)]
+    glitches += [pair for pair in _overshoots(fit) if set(pair).isdisjoint(chain(*brief))]
     hours = fit.regression.design.ledger.hours
     for change in fit.changes:
         lasts_h = hours[slice(*_nearer_end(fit, change))].sum()
@@ -77,6 +79,24 @@ def glitch_volumes_m3(fit: Fit, glitches: list[list[Change]]) -> Floats:
         flow_m3h = max(abs(fit.effect_m3h(change)) for change in glitch)
         volumes_m3[start:stop] = flow_m3h * hours[start:stop].sum()
     return volumes_m3
+
+
+def _overshoots(fit: Fit) -> Iterator[list[Change]]:
+    """Opposite steps in loss, so close that they may be one step and a few bad readings.
+
+    They stand if the volume between them is clear, unless the first is a fall with no leak to end.
+    """
+    hours = fit.regression.design.ledger.hours
+    for pair in pairwise(fit.changes):
+        sizes_m3h = np.array([fit.size(one) for one in pair])
+        apart_h = hours[pair[0].start : pair[1].start].sum()
+        steps = all(one.target == "loss" and not one.is_ramp for one in pair)
+        close = steps and sizes_m3h.prod() < 0 and apart_h < DAY_S / HOUR_S
+        leaking = any(
+            one <= pair[0] and one.target == "loss" and fit.size(one) > 0 for one in fit.changes
+        )
+        if close and not (leaking and _stands_out(fit, np.abs(sizes_m3h).min() * apart_h, apart_h)):
+            yield list(pair)
 
 
 def _nearer_end(fit: Fit, change: Change) -> tuple[int, int]:

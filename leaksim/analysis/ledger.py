@@ -121,13 +121,15 @@ def planned_work(time_s: Floats, site: Site) -> Flags:
 
 def _running_share(readings: Readings) -> Floats:
     flow_m3h = bridged(readings.flow_m3h("inflow"), readings.time_s)
-    running = flow_m3h > 0.1 * np.mean(np.abs(flow_m3h))
+    # Weighted by itself, the mean is that of the running pump, whose tenth clears the idle noise.
+    trickle_m3h = 0.1 * np.sum(flow_m3h**2) / (np.abs(flow_m3h).sum() or 1)
+    running = flow_m3h > trickle_m3h
     if all(one.instant for one in readings.of("inflow")):
         return _interval_means(running.astype(float))
     # A mean reading beside an idle one is the full flow times the share of time that it ran.
     near_m3h = windows(flow_m3h, 1)
     at_switch = (windows(running.astype(float), 1).min(axis=1) == 0) & (flow_m3h > 0)
-    beside_run = at_switch & (near_m3h.max(axis=1) > 0.1 * np.mean(np.abs(flow_m3h)))
+    beside_run = at_switch & (near_m3h.max(axis=1) > trickle_m3h)
     return np.divide(flow_m3h, near_m3h.max(axis=1), out=running.astype(float), where=beside_run)
 
 

@@ -149,6 +149,14 @@ def test_overflow_is_measured_and_is_no_leak(height_known):
     assert spilled_m3[0] == pytest.approx(spilled_m3[1], rel=0.1) != 0
 
 
+def test_bad_readings_just_before_a_leak_are_not_the_repair_of_an_older_one():
+    simulation = simulate_scenario(with_leak(random_site(FIXED_PUMP), 0.05, 20 * DAY_S))
+    log, (leak,) = simulation.sensors.copy(), simulation.true_events
+    before_s = leak.onset_s - simulation.truth["time_s"]
+    log.loc[before_s.between(0, 3 * HOUR_S), "FC"] += leak.flow_m3h.value
+    assert_same_story(with_site(simulation, log), simulation, within_s=12 * HOUR_S)
+
+
 def test_a_pump_that_stops_between_spot_readings_spills_nothing():
     """The pump stops just after a reading at each peak, so half a row of inflow is never there."""
     rng, rows, area_m2 = np.random.default_rng(0), 3000, 130

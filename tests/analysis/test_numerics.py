@@ -16,6 +16,7 @@ from leaksim.analysis.noise import fit_variances
 from leaksim.analysis.screen import screen_readings
 from leaksim.analysis.segmentation import segment
 from leaksim.analysis.sequences import median_of_five
+from leaksim.logs.read import read_logs
 from leaksim.model.units import DAY_S
 from leaksim.simulation.random_sites import random_site
 from leaksim.simulation.simulate import simulate_scenario
@@ -37,6 +38,17 @@ def patchy_ledger():
     scenario = with_fault(scenario, "supply", "dropout", DAY_S, duration_s=7200)
     simulation = simulate_scenario(scenario)
     return draw_up_ledger(screen_readings(simulation.readings, simulation.site), simulation.site)
+
+
+def test_noise_on_an_idle_meter_is_not_a_running_pump():
+    simulation = simulate_scenario(random_site(204, 7 * DAY_S))
+    log, site = simulation.sensors, simulation.site
+    noise = np.random.default_rng(0).normal(0, 0.02 * log["FI"].max(), len(log))
+    quiet, noisy = (
+        draw_up_ledger(screen_readings(read_logs(one, site), site), site).running_share
+        for one in (log, log.assign(FI=log["FI"] + noise))
+    )
+    assert noisy[quiet == 0].max() < 0.9
 
 
 def test_running_median_matches_scipy():
