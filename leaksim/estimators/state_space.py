@@ -66,14 +66,14 @@ class Bank(NamedTuple):
     lanes: Floats
     """(n + 2, lanes): each lane's state error, then its d, then its C."""
     history: Floats
-    """(2, levels, signatures): the sum and count of z² as lanes left each level."""
+    """(3, levels, signatures): as lanes left each level, the z² of rises, of falls, and a count."""
 
     @classmethod
     def empty(
         cls, states: int, levels: int, signatures: int, onsets: int = ONSETS_PER_LEVEL
     ) -> "Bank":
         lanes = np.zeros((states + 2, levels * onsets * signatures))
-        return cls(lanes, np.zeros((2, levels, signatures)))
+        return cls(lanes, np.zeros((3, levels, signatures)))
 
     def copy(self) -> "Bank":
         return Bank(*(part.copy() for part in self))
@@ -252,8 +252,10 @@ def _add_onset(lanes: Floats, history: Floats, signatures: Floats, row: int) -> 
             if information > 1e-200:
                 fade = 1 - 1 / _HISTORY_MEMORY
                 z_squared = min(score * score / information, _HISTORY_CLIP)
-                history[0, level, kind] = fade * history[0, level, kind] + z_squared
-                history[1, level, kind] = fade * history[1, level, kind] + 1
+                for part in range(3):
+                    history[part, level, kind] *= fade
+                history[0 if score > 0 else 1, level, kind] += z_squared
+                history[2, level, kind] += 1
             for i in range(n + 2):
                 fresh = signatures[kind, i] if i < n else 0.0
                 lanes[i, slot + kind] = lanes[i, source + kind] if level else fresh

@@ -37,11 +37,12 @@ def excess_spread(history: Floats) -> Floats:
 
     It is 1 unless the excess is beyond chance. A level with little history takes the one below's.
     """
-    total, count = history
-    mean = (total + 2) / (count + 2)
+    rises, falls, count = history
+    # Noise goes both ways. A slow leak goes one way, and must not be learned as noise.
+    mean = (2 * np.minimum(rises, falls) + 2) / (count + 2)
     # Onsets at one level overlap, so about one in four is independent.
     chance = np.sqrt(2 * 4 / (count + 2))
-    belief = np.clip((mean - 1) / chance - 1.5, 0, 1)
+    belief = np.clip((mean - 1) / chance - 1, 0, 1)
     spread = 1 + belief * (mean * (1 + chance) - 1)
     last_known = max(np.count_nonzero(count[:, 0] >= 40) - 1, 0)
     spread[last_known:] = np.maximum.accumulate(spread[last_known:])

@@ -47,7 +47,7 @@ class Zone:
 
     @property
     def needs_attention(self) -> bool:
-        return bool(self.open_events) or self._is_badly_set_up
+        return bool(self.open_events) or self.is_badly_set_up
 
     @property
     def leak_m3h(self) -> float:
@@ -58,7 +58,7 @@ class Zone:
     @property
     def loss_m3h(self) -> float | None:
         """All loss now, standing loss included, where a water balance can tell."""
-        if "loss_m3h" not in self.estimates or self._is_badly_set_up:
+        if "loss_m3h" not in self.estimates or self.is_badly_set_up:
             return None
         beyond = (event for event in self.open_events if event.where == "downstream")
         beyond_m3h = sum(leak.flow_m3h.value for leak in beyond if leak.flow_m3h)
@@ -71,7 +71,7 @@ class Zone:
         return sum((leak.volume_m3 or 0 for leak in leaks), 0.0)
 
     @property
-    def _is_badly_set_up(self) -> bool:
+    def is_badly_set_up(self) -> bool:
         return any(note.topic == "setup" for note in self.notes)
 
     def summary(self) -> dict[str, Any]:

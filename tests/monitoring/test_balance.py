@@ -99,7 +99,7 @@ def test_a_slow_ramp_is_found_and_sized_long_after_its_onset_is_out_of_reach():
     (event,), (truth,) = watched(simulation).events(), simulation.true_events
     assert event.growing
     row = simulation.truth["time_s"].searchsorted(event.raised_s)
-    assert simulation.truth["leak_1_m3h"].iloc[row] < 0.01 * 70
+    assert simulation.truth["leak_1_m3h"].iloc[row] < 0.005 * 70
     assert event.flow_m3h.value == pytest.approx(truth.flow_m3h.value, rel=0.15)
 
 

@@ -48,7 +48,7 @@ def first_guess(intervals: Intervals) -> Noise:
                 _USUAL_METER_NOISE**2,
                 _USUAL_METER_NOISE**2,
                 # Many meters are as noisy at low flow as at high; too little here costs alarms.
-                (1.5 * _USUAL_METER_NOISE * flow_m3h) ** 2,
+                (0.8 * _USUAL_METER_NOISE * flow_m3h) ** 2,
                 1e-3,
                 1.0,
             ]

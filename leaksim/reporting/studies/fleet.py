@@ -117,7 +117,7 @@ def _ranking(zones: Sequence[Zone], display: Display, limit: int) -> Table:
 def _finding(zone: Zone) -> str:
     if not zone.estimates:
         return "Too little data"
-    findings = ["Check the set-up"] * _has_setup_note(zone)
+    findings = ["Check the set-up"] * zone.is_badly_set_up
     findings += dict.fromkeys(map(label, still_open(zone.events)))
     if not findings:
         ended = standing(zone.events, "leak")
@@ -125,16 +125,12 @@ def _finding(zone: Zone) -> str:
     return "; ".join(findings[:2]) + "; …" * (len(findings) > 2)
 
 
-def _has_setup_note(zone: Zone) -> bool:
-    return any(note.topic == "setup" for note in zone.notes)
-
-
 def _zone_page(zone: Zone) -> list[Block]:
     assert zone.site and zone.chart is not None and zone.start_s is not None and zone.end_s
     display = Display.of_site(zone.site, start_s=zone.start_s)
     plots = ZonePlots(Timeline(zone.start_s, zone.end_s, display), zone.chart, zone.events)
     # As in a zone's own report, a doubtful set-up gets no estimates.
-    trusted = not _has_setup_note(zone)
+    trusted = not zone.is_badly_set_up
     is_shown = trusted or standing(zone.events, "leak", "meter")
     panels = [plots.estimate(name) for name in plots.telling_names() if is_shown]
     return section(
