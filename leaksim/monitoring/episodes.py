@@ -33,7 +33,7 @@ class Episodes:
 
     def add(self, time_s: Floats, findings: Floats, spilled_m3: Floats | None) -> None:
         verdicts = findings[checks.VERDICT]
-        edges = np.diff(verdicts, prepend=self.verdict) != 0
+        edges = (np.diff(verdicts, prepend=self.verdict) != 0) | (verdicts == checks.GAP)
         busy = edges | (findings[checks.SPIKE] > 0)
         if spilled_m3 is not None:
             busy |= spilled_m3 != 0

@@ -18,6 +18,8 @@ from leaksim.monitoring.watch import State
 # A flow that changes by this share between two readings has been switched.
 SWITCH_SHARE = 0.3
 _LEAP_CHANGES = 5.0
+# What is kept of the last row.
+_TIME_S, _INFLOW_M3H, _SPOILING = range(3)
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,6 @@ class SensorScreen:
         self._tank_memory = np.zeros(TANK_MEMORY)
         self._episodes = [Episodes() for _ in self._channels]
         self._spike_s = np.full(len(self._channels), -np.inf)
-        # The last stamp, the last inflow, and whether the last row was in doubt.
         self._last = np.array([np.nan, np.nan, 0])
 
     def update(self, readings: Readings) -> Screening:
@@ -64,15 +65,15 @@ class SensorScreen:
         ):
             episodes.add(time_s, found, spilled_m3 if role == "level" else None)
         spoiled = findings[:, checks.SPOILED_ROWS].max(axis=0).astype(np.int64)
-        spoiling = np.append(self._last[2] > 0, spoiled > 0)
-        self._last[[0, 2]] = time_s[-1], spoiling[-1]
+        spoiling = np.append(self._last[_SPOILING] > 0, spoiled > 0)
+        self._last[[_TIME_S, _SPOILING]] = time_s[-1], spoiling[-1]
         return Screening(suspect, spoiled * ~spoiling[:-1], self._spiked(time_s, findings))
 
     def events(self) -> list[Event]:
         return [
             event
             for (role, channel), episodes in zip(self._channels, self._episodes, strict=True)
-            for event in episodes.events(role, channel.column, self._last[0])
+            for event in episodes.events(role, channel.column, self._last[_TIME_S])
         ]
 
     def state(self) -> State:
@@ -105,8 +106,8 @@ class SensorScreen:
         tanks = self._site.tanks
         first_level = [role for role, _ in self._channels].index("level")
         meters = findings[:first_level]
-        inflow_m3h = np.append(self._last[1], readings.flow_m3h("inflow"))
-        self._last[1] = inflow_m3h[-1]
+        inflow_m3h = np.append(self._last[_INFLOW_M3H], readings.flow_m3h("inflow"))
+        self._last[_INFLOW_M3H] = inflow_m3h[-1]
         larger_m3h = np.maximum(np.abs(inflow_m3h[1:]), np.abs(inflow_m3h[:-1]))
         switched = np.abs(np.diff(inflow_m3h)) > SWITCH_SHARE * larger_m3h
         inflow_m3 = readings.volume_m3("inflow")
@@ -141,7 +142,7 @@ class SensorScreen:
 
     def _mark_gaps(self, readings: Readings, findings: Floats) -> None:
         """When every sensor is missing, that is one gap, filed under the first."""
-        stamps_s = np.append(self._last[0], readings.time_s)
+        stamps_s = np.append(self._last[_TIME_S], readings.time_s)
         unmetered = np.all(
             [np.isnan(one.volume_m3) for one in readings.series if one.role in METER_ROLES], axis=0
         )

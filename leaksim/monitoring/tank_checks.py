@@ -105,7 +105,7 @@ def _check_stuck(m: Floats, band: float, level: Floats, t: int) -> None:
     m[_STUCK_MISSING] -= 0.0 if m[_UNSURE] else m[_ERROR]
     m[_STUCK_THROUGHPUT] += abs(m[_CAME]) + abs(m[_WENT])
     unexplained = abs(m[_STUCK_MISSING]) - 0.1 * m[_STUCK_THROUGHPUT]
-    if unexplained > 3 * (m[_DIGIT] + band) and _lasted(m, _STUCK_S):
+    if unexplained > 3 * (m[_DIGIT] + band) and _lasted(m, _STUCK_S, _STUCK_ROWS):
         m[_STUCK_VERDICT] = FROZEN
     elif unexplained > m[_DIGIT] + 0.4 * band:
         m[_STUCK_VERDICT] = max(m[_STUCK_VERDICT], DOUBTED)
@@ -136,7 +136,7 @@ def _check_spill(m: Floats, band: float, full_m3: float, level: Floats, t: int) 
         missing = at_top and m[_STALL_MISSING] > max(0.8 * band, share * m[_STALL_INFLOW])
         if not (missing or m[_STALL_M3] > full_m3 - band):
             return 0.0
-        if missing and m[_STALL_MISSING] > 3 * band and _lasted(m, _STALL_S):
+        if missing and m[_STALL_MISSING] > 3 * band and _lasted(m, _STALL_S, _STALL_ROWS):
             m[_SPILLING], spilled_m3 = 1, m[_STALL_MISSING]
     filling = m[_RISE] > m[_ERROR]
     if filling or level[VERDICT, t] != FROZEN:
@@ -157,7 +157,7 @@ def _check_dry(m: Floats, band: float, inflow: Floats, t: int) -> None:
         m[_DRY_S] = m[_BEGAN_S]
     m[_DRY_ROWS] += 1
     m[_DRY_GAIN] += gain
-    if m[_DRY_GAIN] > 3 * band and _lasted(m, _DRY_S):
+    if m[_DRY_GAIN] > 3 * band and _lasted(m, _DRY_S, _DRY_ROWS):
         m[_DRY_VERDICT] = FROZEN
     elif m[_DRY_ROWS] > 1 and m[_DRY_GAIN] > band:
         m[_DRY_VERDICT] = max(m[_DRY_VERDICT], DOUBTED)
@@ -167,9 +167,9 @@ def _check_dry(m: Floats, band: float, inflow: Floats, t: int) -> None:
 
 
 @compiled_step
-def _lasted(m: Floats, run: int) -> bool:
-    """Whether a run, given by the place of its start time, is long enough to be an event."""
-    return m[run + 1] > 3 and m[_TIME_S] - m[run] >= SHORTEST_FAULT_S
+def _lasted(m: Floats, since: int, rows: int) -> bool:
+    """Whether a run, given by its places in the memory, is long enough to be an event."""
+    return m[rows] > 3 and m[_TIME_S] - m[since] >= SHORTEST_FAULT_S
 
 
 @compiled_step

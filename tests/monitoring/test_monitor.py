@@ -96,6 +96,15 @@ def test_a_rule_in_plain_python_equals_the_built_in_that_it_copies():
     assert kept.value == pytest.approx(none.value, rel=1e-9)
 
 
+def test_two_gaps_with_one_row_between_are_covered_to_the_end():
+    scenario = with_gap(random_site(301, 5 * DAY_S), 2 * DAY_S, 7 * HOUR_S)
+    simulation = simulate_scenario(
+        with_gap(scenario, 2 * DAY_S + 7 * HOUR_S + scenario.step_s, DAY_S)
+    )
+    gaps = monitor_readings(simulation.readings, simulation.site).events
+    assert gaps[-1].ended_s - gaps[0].onset_s == pytest.approx(31 * HOUR_S, abs=HOUR_S)
+
+
 @pytest.mark.parametrize("rows", [1, 2, 5])
 def test_a_few_rows_give_the_prior_and_no_event(eventful, rows):
     result = monitor_readings(eventful.readings[:rows], eventful.site)

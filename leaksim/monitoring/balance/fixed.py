@@ -22,7 +22,7 @@ from leaksim.monitoring.strategies import Strategy
 from leaksim.monitoring.watch import State
 
 # Until this row the site's size is still being learned, and the filter starts over when it changes.
-_SETTLING_ROWS = 2048
+_SETTLING_ROWS = 256
 _STATES = 5
 
 

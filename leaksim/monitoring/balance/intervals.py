@@ -51,19 +51,25 @@ INTERVAL = np.dtype(
 )
 Intervals = NDArray[np.void]
 
+# What is kept of the last row; there is a flow for each meter.
+_TIME_S, _SPIKE_M6, _FLOWS_M3H = range(3)
+
 
 class IntervalMaker:
     def __init__(self, site: Site) -> None:
         self._site = site
         self._memory = np.zeros((3, MEMORY))
         meters = sum(role in METER_ROLES for role, _ in site.channels.each())
-        # The last stamp, each meter's last flow, and the last variance from spikes.
-        self._last = np.append(np.full(1 + meters, np.nan), 0)
+        self._last = np.append([np.nan, 0.0], np.full(meters, np.nan))
 
     def update(self, readings: Readings, screening: Screening) -> Intervals:
         made = np.zeros(len(readings), INTERVAL)
-        step_h = np.nan_to_num(np.diff(readings.time_s, prepend=self._last[0]) / HOUR_S)
-        made["time_s"], made["step_h"], self._last[0] = readings.time_s, step_h, readings.time_s[-1]
+        step_h = np.nan_to_num(np.diff(readings.time_s, prepend=self._last[_TIME_S]) / HOUR_S)
+        made["time_s"], made["step_h"], self._last[_TIME_S] = (
+            readings.time_s,
+            step_h,
+            readings.time_s[-1],
+        )
 
         doubted = screening.suspect[[one.role != "pressure" for one in readings.series]].any(axis=0)
         volumes_m3 = np.array([readings.volume_m3(role) for role in METER_ROLES])
@@ -161,9 +167,9 @@ class IntervalMaker:
     def _changes(self, readings: Readings, screening: Screening, step_h: Floats) -> Floats:
         """Squared volumes at stake in switches, other changes and spikes; and all changes' size."""
         switch_m6, change_m6, spike_m6, leap_m3 = changes = np.zeros((4, len(readings)))
-        for index, series in enumerate(readings.series[: len(self._last) - 2]):
-            flow_m3h = np.append(self._last[1 + index], series.values)
-            self._last[1 + index] = flow_m3h[-1]
+        for index, series in enumerate(readings.series[: len(self._last) - _FLOWS_M3H]):
+            flow_m3h = np.append(self._last[_FLOWS_M3H + index], series.values)
+            self._last[_FLOWS_M3H + index] = flow_m3h[-1]
             change_m3h = np.nan_to_num(np.abs(np.diff(flow_m3h)))
             larger_m3h = np.maximum(np.abs(flow_m3h[1:]), np.abs(flow_m3h[:-1]))
             squared_m6 = (change_m3h * step_h) ** 2
@@ -174,6 +180,9 @@ class IntervalMaker:
             leap_m3 += change_m3h * step_h
             spike_m6 += squared_m6 * 4 * screening.spiked[index]
         # A second spike may hide behind the first.
-        before_m6, self._last[-1] = np.append(self._last[-1], spike_m6[:-1]), spike_m6[-1]
+        before_m6, self._last[_SPIKE_M6] = (
+            np.append(self._last[_SPIKE_M6], spike_m6[:-1]),
+            spike_m6[-1],
+        )
         spike_m6 += before_m6 / 4
         return changes

@@ -10,11 +10,11 @@ from leaksim.model.channels import Role
 from leaksim.model.events import Estimate, Event
 from leaksim.model.site import Site
 from leaksim.model.units import HOUR_S, YEAR_S
-from leaksim.monitoring.alarm_limits import gaussian_limit
+from leaksim.monitoring.alarm_limits import gaussian_limit, with_learned_noise
 from leaksim.monitoring.balance.intervals import Intervals
 from leaksim.monitoring.watch import State
 
-_MEMORY_ROWS, _FEWEST_ROWS = 4096, 300
+_MEMORY_ROWS, _FEWEST_ROWS = 4096, 600
 # A smoothed estimate takes about this many rows to give an independent value.
 _INDEPENDENT_ROWS = 100
 
@@ -33,7 +33,7 @@ class ShiftWatch:
         self._memory = np.zeros(_MEMORY)
         self._ended = np.zeros((0, _MEMORY))
 
-    def update(self, means: Floats, intervals: Intervals, step_h: float) -> Floats:
+    def update(self, means: Floats, intervals: Intervals, first_row: int, step_h: float) -> Floats:
         """Take estimates of the four unknowns; return each row's score."""
         hours = np.maximum(intervals["total_h"], 1e-12)
         share = intervals["total_high_h"] / hours
@@ -48,11 +48,14 @@ class ShiftWatch:
             ]
         )
         horizons = YEAR_S / HOUR_S / (step_h * _INDEPENDENT_ROWS)
-        limit = float(gaussian_limit(horizons, self._alarms_per_year))
+        known_rows = np.minimum(first_row + np.arange(len(means)), 2 * _MEMORY_ROWS)
+        limits = with_learned_noise(
+            gaussian_limit(horizons, self._alarms_per_year), known_rows / _INDEPENDENT_ROWS
+        )
         clock = np.array([intervals["time_s"], intervals["step_h"]])
         scores, ended = np.zeros(len(means)), np.empty((len(means), _MEMORY))
         count = _watch(
-            watched, worth_m3h, clock, limit, self._threshold, self._memory, scores, ended
+            watched, worth_m3h, clock, limits, self._threshold, self._memory, scores, ended
         )
         if count:
             self._ended = np.vstack([self._ended, ended[:count]])
@@ -102,7 +105,7 @@ def _watch(
     watched: Floats,
     worth_m3h: Floats,
     clock: Floats,
-    limit: float,
+    limits: Floats,
     threshold: float,
     memory: Floats,
     scores: Floats,
@@ -121,7 +124,7 @@ def _watch(
         # A loss that falls is no alarm, but a meter may err either way.
         counts = excess > 0 or as_loss > excess / 2
         if counts and m[_ROWS] >= _FEWEST_ROWS and m[_VARIANCE] > 0:
-            scores[t] = excess * excess / (m[_VARIANCE] * limit)
+            scores[t] = excess * excess / (m[_VARIANCE] * limits[t])
         m[_LAST_S] = clock[0, t]
         if m[_RAISED_S] == 0 and scores[t] > threshold:
             m[_RAISED_S] = clock[0, t]

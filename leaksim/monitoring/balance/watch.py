@@ -55,7 +55,7 @@ class BalanceWatch:
                     tracker.history, start, tracker.noise
                 )
                 scores[rows] = self._shifts.update(
-                    fixed[0][rows], intervals[rows], tracker.noise.step_h
+                    fixed[0][rows], intervals[rows], start, tracker.noise.step_h
                 )
         columns = {"score": scores}
         for name, (value, low, high) in self._bands(tracked, fixed, intervals).items():
