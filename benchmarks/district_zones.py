@@ -68,8 +68,8 @@ def bwdf_district(number):
     return Zone(site, read_logs(SHARED_DATA / "bwdf/inflow.xlsx", site))
 
 
-def wisdom(*parts):
-    site = inflow_site("value", timezone="Europe/Lisbon", country="PT")
+def wisdom(*parts, timezone="Europe/Lisbon", country="PT"):
+    site = inflow_site("value", timezone=timezone, country=country)
     return Zone(site, read_logs([SHARED_DATA / f"wisdom/CS1_{part}.csv" for part in parts], site))
 
 

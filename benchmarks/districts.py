@@ -18,6 +18,7 @@ from leaksim.monitoring.district.watch import FALSE_ALARMS_PER_YEAR
 # The settings were chosen on lower seeds.
 FIRST_SEED = 2000
 TRIALS = 100
+HEALTHY_TANK_YEARS = 20
 
 
 def print_town(name, towns):
@@ -70,11 +71,13 @@ def print_tank(name, outflow_m3h, runs=20):
         own_s = [time_s for time_s in alarms_s(leaking) if all(abs(anyway_s - time_s) > DAY_S)]
         return scoring.first_delay_h(own_s, leaking.leaks[0].start_s)
 
-    healthy = [zone(seed, 52) for seed in range(4)]
+    healthy = [zone(seed, 52) for seed in range(HEALTHY_TANK_YEARS)]
     steps = [(zone(100 + seed, 7, 0, 5.0), zone(100 + seed, 7)) for seed in range(runs)]
     ramps = [(zone(200 + seed, 16, 10 * WEEK_S, 7.0), zone(200 + seed, 16)) for seed in range(runs)]
     false = sum(len(scoring.watch_alarms_s(one)) for one in healthy)
-    threshold = scoring.night_flow_threshold(healthy, max(false, 4 * FALSE_ALARMS_PER_YEAR))
+    threshold = scoring.night_flow_threshold(
+        healthy, max(false, len(healthy) * FALSE_ALARMS_PER_YEAR)
+    )
     for method, alarms_s in (
         ("leaksim", scoring.watch_alarms_s),
         ("night flow", lambda one: scoring.night_flow_alarms_s(one, threshold)),
@@ -87,7 +90,7 @@ def print_tank(name, outflow_m3h, runs=20):
             f"{name}, {method}: 5 m³/h within 12 h {(step_h <= 12).sum()}/{runs}, median "
             f"{np.median(step_h):.1f} h; growth before 2.5 m³/h {(found_m3h < 2.5).sum()}/{runs}, "
             f"median {np.median(found_m3h):.1f} m³/h; "
-            f"{sum(len(alarms_s(one)) for one in healthy) / 4:.1f} false alarms a year"
+            f"{sum(len(alarms_s(one)) for one in healthy) / len(healthy):.1f} false alarms a year"
         )
 
 

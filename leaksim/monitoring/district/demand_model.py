@@ -32,6 +32,8 @@ _START_SD = 0.03
 _TREND_SD_PER_H, _TREND_H = 0.0008 / 24, 30 * 24
 _WILD_SHARE, _DRIFTING_SWING = 0.01, 0.3
 _GLITCH_MEANS = 20
+# No inlet carries this many times its mean flow, unless the zone was idle while it was learned.
+_IMPOSSIBLE_MEANS, _LONGEST_GLITCH_S = 100, 12 * HOUR_S
 _SMOOTHEST_SHARE = 1e-3
 _CALM_BINS, _RESTLESS_BINS = 300.0, 96.0
 _FIRST_VARIANCES = np.array([0.4, 1e-3, 0.0, 1e-3, 0.1, 0.4])
@@ -133,6 +135,7 @@ def noise_unit_m3h(bins: Bins, habits: Habits) -> Floats:
 def model_rows(bins: Bins, first: int, habits: Habits) -> Rows:
     """The model of the bins from `first` on."""
     unit = noise_unit_m3h(bins, habits)[first:] ** 2
+    observed = np.where(_impossible(bins, habits), np.nan, bins.flow_m3h)[first:]
     step_s = np.diff(bins.end_s, prepend=bins.end_s[0] - bins.span_s[0])[first:]
     bins, step_h = bins.part(first), step_s / HOUR_S
     shape = habits.shape[bins.slots] * np.where(bins.upset, _HOLIDAY_VARIANCE**0.5, 1.0)
@@ -154,8 +157,16 @@ def model_rows(bins: Bins, first: int, habits: Habits) -> Rows:
     process[:, EDDY] = variances[EDDY] * unit * (1 - (1 + weights[:, 3]) ** 2)
     process[:, TREND] = _TREND_SD_PER_H**2 * weights[:, 0] / _TREND_H
     noise = habits.variances[0] * unit * shape**2 + (bins.doubt_m3 * HOUR_S / bins.span_s) ** 2
-    drive = np.zeros(bins.size)
-    return Rows(bins.flow_m3h, design, noise, LINKS, weights, weights, drive, process)
+    return Rows(observed, design, noise, LINKS, weights, weights, np.zeros(bins.size), process)
+
+
+def _impossible(bins: Bins, habits: Habits) -> Flags:
+    """Bins in the first hours of a flow too large to be water. It takes no hindsight."""
+    huge = np.abs(bins.flow_m3h) > _IMPOSSIBLE_MEANS * habits.mean_m3h
+    if not huge.any():
+        return huge
+    since_s = np.maximum.accumulate(np.where(huge, -np.inf, bins.end_s))
+    return huge & (bins.end_s - since_s <= _LONGEST_GLITCH_S)
 
 
 def without_glitches(flow_m3h: Floats, habits: Habits) -> Floats:

@@ -142,6 +142,17 @@ def test_industrial_draws_are_waited_out_and_a_smaller_leak_is_still_found(zones
     assert 0 < leak.raised_s - start_s < 24 * HOUR_S
 
 
+@pytest.mark.parametrize("hours", [2, 6])
+def test_hours_of_impossible_flow_do_not_swell_a_leak(zones, hours):
+    time_s, start_s = zones.stamps(28, HOUR_S), zones.day_s(23)
+    glitch = between(time_s, start_s + 3 * HOUR_S, start_s + (3 + hours) * HOUR_S)
+    flow_m3h = zones.demand_m3h(time_s) + 20 * (time_s > start_s) + 1e5 * glitch
+
+    [leak] = leaks_in(zones, time_s, flow_m3h)
+
+    assert leak.flow_m3h.value == pytest.approx(20, rel=0.2)
+
+
 def test_the_recovery_from_a_shutdown_is_no_leak(zones):
     time_s = zones.stamps(28)
     shut = between(time_s, zones.day_s(23.4), zones.day_s(23.7))

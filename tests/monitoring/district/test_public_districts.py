@@ -19,9 +19,10 @@ def test_ltown_2018():
     assert left_over <= 4
 
 
+@pytest.mark.parametrize("site", [{}, {"timezone": "UTC", "country": None}])
 @pytest.mark.parametrize("parts", [("history", "burst"), ("history", "faulty", "burst")])
-def test_the_real_burst_is_the_only_leak_and_is_raised_while_it_runs(parts):
-    [raised_s] = scoring.watch_alarms_s(district_zones.wisdom(*parts))
+def test_the_real_burst_is_the_only_leak_and_is_raised_while_it_runs(parts, site):
+    [raised_s] = scoring.watch_alarms_s(district_zones.wisdom(*parts, **site))
     assert "2018-12-20 14:30" < str(pd.Timestamp(raised_s, unit="s")) < "2018-12-20 16:45"
 
 
