@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/leaksim run new-leak
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n auto
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -38,7 +38,7 @@ class Plan:
             kept = np.linalg.inv(scale @ prior @ scale.T)
         except np.linalg.LinAlgError:
             raise ValueError("The forgetting matrix D must be invertible.") from None
-        _pack_restored(packed, prior, (np.linalg.inv(prior) - kept).astype(float))
+        _pack_restored(packed, prior, np.asarray(np.linalg.inv(prior) - kept, dtype=np.float64))
         return cls(steps.DIAGONAL if _is_diagonal(scale) else steps.MATRIX, packed)
 
 

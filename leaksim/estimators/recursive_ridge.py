@@ -60,7 +60,7 @@ class RecursiveRidge(Estimator):
     def update(self, x: ArrayLike, y: float) -> Self:
         """Take one row."""
         if len(x) != self.n_features_in_:  # type: ignore[arg-type]
-            return self.partial_fit([x], np.ravel(y))
+            return self.partial_fit(np.asarray(x)[None], np.ravel(y))
         self._one_x[0] = x
         self._one_y[:] = y
         self._run(self._one_x, self._one_y, self._no_path)
