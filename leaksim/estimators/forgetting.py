@@ -38,7 +38,7 @@ class Plan:
             kept = np.linalg.inv(scale @ prior @ scale.T)
         except np.linalg.LinAlgError:
             raise ValueError("The forgetting matrix D must be invertible.") from None
-        _pack_restored(packed, prior, np.asarray(np.linalg.inv(prior) - kept, dtype=np.float64))
+        _pack_restored(packed, prior, np.linalg.inv(prior) - kept)
         return cls(steps.DIAGONAL if _is_diagonal(scale) else steps.MATRIX, packed)
 
 
@@ -188,7 +188,7 @@ def _is_diagonal(matrix: Floats) -> bool:
     return np.count_nonzero(matrix) == np.count_nonzero(np.diagonal(matrix))
 
 
-def _pack_restored(packed: Floats, prior: Floats, restored: Floats) -> None:
+def _pack_restored(packed: Floats, prior: Floats, restored: np.ndarray) -> None:
     """Store Δ as directions and precisions, in units of the prior so that scale does not matter."""
     root = np.linalg.cholesky(prior)
     whitened = root.T @ restored @ root

@@ -4,6 +4,7 @@ import math
 
 from leaksim.estimators.arrays import Floats
 from leaksim.estimators.compiled import compiled
+from leaksim.model.units import DAY_S
 
 # Verdicts. From DOUBTED on, the reading is not used.
 SOUND, DOUBTED, FROZEN, SILENT, OVERFLOW, GAP = range(6)
@@ -84,7 +85,11 @@ def check_sensor(
         m[_LAST_S] = time_s[t]
         last = m[_LAST]
         if not may_rest_at_zero and abs(value) < _NEARLY_ZERO * m[_MEAN]:
-            value = 0.0
+            if value != 0 and time_s[t] - m[_RUN_SINCE_S] > DAY_S and last == 0:
+                # It lives, at another scale: learn that afresh.
+                m[_MEAN] = m[_HIGHEST] = m[_MOVES] = 0
+            else:
+                value = 0.0
         if value == last:
             m[_RUN] += 1
             zeros_are_usual = may_rest_at_zero or m[_ZERO_RUNS] * 2000 > m[_CHANGES] + 2000
@@ -122,13 +127,14 @@ def check_sensor(
                 verdicts[EXCURSION, t] = (out + back) / 2
         if min(abs(value), abs(last)) > 0.05 * m[_HIGHEST]:
             m[_MOVES] += 1
-            m[_MEAN] += (min(abs(value), abs(last)) - m[_MEAN]) / min(m[_MOVES], 500)
+            size = min(abs(value), abs(last), math.inf if m[_MOVES] < 20 else 10 * m[_MEAN])
+            m[_MEAN] += (size - m[_MEAN]) / min(m[_MOVES], 500)
             # A running median, which switches and spikes do not inflate.
             pace = 1 + max(4 / m[_MOVES], 0.01)
             m[_USUAL_CHANGE] *= pace if abs(back) > m[_USUAL_CHANGE] else 1 / pace
             if m[_MOVES] == 1:
                 m[_USUAL_CHANGE] = abs(back)
-        m[_HIGHEST] = max(m[_HIGHEST], min(value, last))
+        m[_HIGHEST] = max(m[_HIGHEST], min(value, last, 10 * m[_MEAN]))
         m[_BEFORE_LAST], m[_LAST], m[_RUN_SINCE_S] = last, value, time_s[t]
         m[_RUN] = m[_RUN_FROZEN] = 0
         m[_CHANGES] += 1

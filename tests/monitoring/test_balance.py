@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from leaksim.model.events import iso_time
@@ -182,6 +183,16 @@ def test_two_meters_with_reverse_flow_and_two_cells_equal_their_sums():
 def test_a_pump_that_first_starts_with_a_trickle_does_not_blind_the_monitor():
     simulation = simulate_scenario(with_leak(random_site(1067), 0.05, HISTORY_S))
     assert_matches_truth(watched(simulation).events(), simulation.true_events)
+
+
+@pytest.mark.parametrize("meter", [0, 1])
+def test_a_run_of_wild_readings_does_not_hide_a_later_leak(meter):
+    simulation = simulated(leaks=[LEAK])
+    series = simulation.readings.series[meter]
+    series.values[1000:1006] = series.volume_m3[1000:1006] = 3e7 + np.arange(6)
+    found = watched(simulation).events()
+    assert_matches_truth(found[-1:], simulation.true_events)
+    assert all(event.ended_s for event in found[:-1])
 
 
 def test_a_price_gives_the_cost():

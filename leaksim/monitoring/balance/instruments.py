@@ -77,7 +77,9 @@ def hold_steady(
             partial = departure < 0 and not instant
             # One odd reading may be a spike.
             if departure == m[_DEPARTURE] != 0 and not partial:
-                m[_HELD], m[_HIGHEST_HELD], departure = flow, max(m[_HIGHEST_HELD], flow), 0.0
+                # A run of wild readings must not make every later flow a trickle.
+                believed = min(flow, 4 * max(m[_HELD], abs(supply)))
+                m[_HELD], m[_HIGHEST_HELD], departure = flow, max(m[_HIGHEST_HELD], believed), 0.0
             steady = flow if partial else m[_HELD] if m[_HELD] else math.nan
             running += flow / m[_HELD] if partial else 1.0
             if partial and m[_WAS_RUNNING] > 0:

@@ -51,6 +51,8 @@ INTERVAL = np.dtype(
 )
 Intervals = NDArray[np.void]
 
+# No interval moves enough water to change the level by this much.
+_IMPOSSIBLE_RISE_M = 200.0
 # What is kept of the last row; there is a flow for each meter.
 _TIME_S, _SPIKE_M6, _FLOWS_M3H = range(3)
 
@@ -77,6 +79,10 @@ class IntervalMaker:
         flows_m3h = np.where(np.isnan(flows_m3h), volumes_m3 / np.maximum(step_h, 1e-12), flows_m3h)
         unmetered = doubted | np.isnan(volumes_m3).any(axis=0) | (step_h == 0)
         unmetered |= self._apply_calendar(made)
+        made["area_m2"] = self._area_m2(readings)
+        if self._site.tanks:
+            doubted |= np.abs(volumes_m3).max(axis=0) > _IMPOSSIBLE_RISE_M * made["area_m2"]
+            unmetered |= doubted
         volumes_m3[:, unmetered] = 0
         made["inflow_m3"], made["supply_m3"], made["export_m3"] = volumes_m3
         made["unmetered"], made["spoiled_rows"] = unmetered, screening.spoiled_rows
@@ -92,7 +98,7 @@ class IntervalMaker:
         ] = np.nan
         net_m3 = np.where(unmetered, np.nan, volumes_m3[0] - volumes_m3[1] - volumes_m3[2])
         agitate(stored_m3, net_m3, self._memory[2], agitation)
-        made["stored_m3"], made["area_m2"] = stored_m3, self._area_m2(readings)
+        made["stored_m3"] = stored_m3
         squares_m6 = volumes_m3[0] ** 2, volumes_m3[1] ** 2 + volumes_m3[2] ** 2
         made["noise_terms"] = np.column_stack(
             [made["area_m2"] ** 2 * agitation, *squares_m6, step_h**2, change_m6, switch_m6]
