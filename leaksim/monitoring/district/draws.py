@@ -21,8 +21,8 @@ _LONGEST_H = 16
 # Draws are a habit from one a week, or two where the weather makes runs of its own. They matter
 # if the largest reach this share of the mean flow.
 _FEWEST_AN_HOUR, _LARGE_SHARE = 1 / 168, 0.4
-# The patience is a long run's age and a margin.
-_LONG_RANK, _MARGIN_H = 0.9, 2.5
+# The patience is a long run's age and a margin. A few weeks may show no draw as long as a shift.
+_LONG_RANK, _MARGIN_H, _LEAST_PATIENCE_H = 0.9, 2.5, 7.0
 
 
 class Draws(NamedTuple):
@@ -61,7 +61,8 @@ def learn_draws(excess: Floats, excess_m3h: Floats, habits: Habits) -> Draws:
     lengths_h = lengths_h[(lengths_h > 0) & (lengths_h <= _LONGEST_H)]
     if len(lengths_h) < _FEWEST_AN_HOUR * (1 + habits.drift) * len(excess):
         return Draws(middle, sd)
-    draws = Draws(middle, sd, float(np.quantile(lengths_h, _LONG_RANK)) + _MARGIN_H)
+    long_h = float(np.quantile(lengths_h, _LONG_RANK))
+    draws = Draws(middle, sd, max(long_h + _MARGIN_H, _LEAST_PATIENCE_H))
     drawn_m3h = excess_m3h[draws.withheld(ages_h, hindsight=True)]
     largest_m3h = float(np.quantile(np.abs(drawn_m3h), 0.97))
     if largest_m3h < _LARGE_SHARE * habits.mean_m3h:

@@ -34,6 +34,8 @@ from leaksim.monitoring.district.profile import mean_over
 from leaksim.monitoring.watch import State
 
 WIDE_CLIP_Z = 12.0
+# Draws that favour an hour pass for its noise, and would hide there. So runs see a capped shape.
+_NOISIEST_SHAPE = 1.1
 
 
 class Settings(NamedTuple):
@@ -165,7 +167,8 @@ class Horizon:
     def excess(self) -> Floats:
         """How far each bin stands above the recent floor, in units of the noise at its hour."""
         unit_m3h = noise_unit_m3h(self.bins, self.habits)
-        return self.bins.excess_m3h / (unit_m3h * self.habits.shape[self.bins.slots])
+        shape = np.minimum(self.habits.shape, _NOISIEST_SHAPE)[self.bins.slots]
+        return self.bins.excess_m3h / (unit_m3h * shape)
 
     def _expect(self, bins: Bins, before: Bins, expected_m3h: Floats | None = None) -> Bins:
         if expected_m3h is None:

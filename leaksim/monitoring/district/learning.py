@@ -13,6 +13,7 @@ from leaksim.monitoring.district.demand_model import (
     Habits,
     noise_unit_m3h,
 )
+from leaksim.monitoring.district.draws import Draws
 from leaksim.monitoring.district.horizon import Replay
 from leaksim.monitoring.district.profile import (
     aligned,
@@ -25,6 +26,7 @@ FIRST_ROUNDS = 6
 """Steps of `learn_noise` that the first review takes. Later ones take one."""
 _PROFILE_MEMORY_H = 21 * 24
 _HOLIDAY_WEIGHT = 0.3
+_ENVELOPE_ROUNDS = 3
 _SHAPE_CLIP_Z, _OUTLIER_Z = 3.0, 3.3
 # Plain steps crawl for a variance that is small beside the white noise.
 _CALM_STRIDE = 3.0
@@ -50,12 +52,23 @@ def first_profile(hours: Bins) -> tuple[Floats, Floats]:
     return fit_profile(slots, flow_m3h, weights), expected_m3h
 
 
-def learn_profile(habits: Habits, hours: Bins, replay: Replay) -> Habits:
+def learn_profile(habits: Habits, hours: Bins, replay: Replay, draws: Draws) -> Habits:
     """Only its form changes. Height and size stay put, so no leak can seep into the profile."""
     means, slots = replay.trace.means, hours.slots
     demand_m3h = (hours.flow_m3h - means[:, LEVEL]) / np.maximum(means[:, SCALE], 0.2)
     weights = robust_weights((demand_m3h - hours.profile_m3h) / habits.shape[slots])
-    fresh_m3h = fit_profile(slots, demand_m3h, weights * _recency(hours))
+    recency = _recency(hours)
+    fresh_m3h = fit_profile(slots, demand_m3h, weights * recency)
+    # Draws only add, so the profile sinks to the lower envelope: an hour that falls short of it by
+    # no more than a draw keeps its full weight.
+    for _ in range(_ENVELOPE_ROUNDS if draws.patience_h else 0):
+        surprise_m3h = demand_m3h - fresh_m3h[slots]
+        weights = np.where(
+            surprise_m3h < 0,
+            1 / np.maximum(1, -surprise_m3h / draws.largest_m3h),
+            robust_weights(surprise_m3h / habits.shape[slots]),
+        )
+        fresh_m3h = fit_profile(slots, demand_m3h, weights * recency)
     profile_m3h = aligned(fresh_m3h, habits.profile_m3h, habits.shape)
     return habits._replace(profile_m3h=profile_m3h, scale=float(means[-1, SCALE]))
 

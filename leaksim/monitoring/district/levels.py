@@ -63,7 +63,7 @@ class Levels:
         horizon = self.horizon
         replay, hindsight = self._settle(horizon.now_s)
         self._learn_noise(replay, hindsight)
-        horizon.habits = learning.learn_profile(horizon.habits, horizon.bins, replay)
+        horizon.habits = learning.learn_profile(horizon.habits, horizon.bins, replay, horizon.draws)
         horizon.trim(replay)
         self.ledger.forget_before(horizon.start_s)
 
