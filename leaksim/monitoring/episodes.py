@@ -20,7 +20,9 @@ _FAULTS: dict[int, Literal["frozen", "spiking", "silent", "gap"]] = {
 }
 # A fault that returns this soon is the same happening.
 _RELAPSE_S = HOUR_S
-# Spikes less than a day apart are an event once their heights, in usual changes, add up to this.
+# Spikes belong together within a day, or this many rows if that is less.
+_SPIKING_ROWS = 300
+# They are an event once their heights, in usual changes, add up to this.
 _SPIKING_HEIGHT = 24.0
 
 
@@ -30,9 +32,12 @@ class Episodes:
 
     records: list[list] = field(default_factory=list)
     verdict: int = checks.SOUND
+    first_s: float = 0.0
+    rows: int = 0
 
     def add(self, time_s: Floats, findings: Floats, spilled_m3: Floats | None) -> None:
         verdicts = findings[checks.VERDICT]
+        self.first_s = self.first_s if self.rows else float(time_s[0])
         edges = (np.diff(verdicts, prepend=self.verdict) != 0) | (verdicts == checks.GAP)
         busy = edges | (findings[checks.SPIKE] > 0)
         if spilled_m3 is not None:
@@ -42,9 +47,11 @@ class Episodes:
             if edges[row]:
                 self._turn(int(verdicts[row]), float(findings[checks.SINCE_S, row]), now_s)
             if findings[checks.SPIKE, row]:
-                self._spike(float(findings[checks.SPIKE, row]), now_s)
+                quiet_s = self._quiet_s(now_s, self.rows + int(row) + 1)
+                self._spike(float(findings[checks.SPIKE, row]), now_s, quiet_s)
             if spilled_m3 is not None and (spill := self._latest(checks.OVERFLOW)):
                 spill[4] += float(spilled_m3[row])
+        self.rows += len(time_s)
 
     def events(self, role: Role, column: str, now_s: float) -> list[Event]:
         events = []
@@ -53,13 +60,16 @@ class Episodes:
             if verdict == checks.OVERFLOW:
                 events.append(Event(kind="overflow", volume_m3=max(total, 0), **times))
             elif raised_s is not None:
-                if verdict == _SPIKING and now_s - ended_s <= DAY_S:
+                if verdict == _SPIKING and now_s - ended_s <= self._quiet_s(now_s, self.rows):
                     times["ended_s"] = None
                 fault = _FAULTS[verdict]
                 events.append(
                     Event(kind="sensor", channel=role, column=column, fault=fault, **times)
                 )
         return events
+
+    def _quiet_s(self, now_s: float, rows: int) -> float:
+        return min(DAY_S, _SPIKING_ROWS * (now_s - self.first_s) / rows)
 
     def _latest(self, verdict: int) -> list | None:
         return next((record for record in reversed(self.records) if record[0] == verdict), None)
@@ -77,9 +87,9 @@ class Episodes:
             else:
                 self.records.append([verdict, since_s, now_s, ended_s, 0.0])
 
-    def _spike(self, height: float, now_s: float) -> None:
+    def _spike(self, height: float, now_s: float, quiet_s: float) -> None:
         record = self._latest(_SPIKING)
-        if record is None or now_s - record[3] > DAY_S:
+        if record is None or now_s - record[3] > quiet_s:
             if record is not None and record[2] is None:
                 self.records.remove(record)
             self.records.append(record := [_SPIKING, now_s, None, now_s, 0.0])

@@ -1,5 +1,6 @@
 """Decide which readings to distrust, and raise sensor and overflow events."""
 
+from copy import deepcopy
 from dataclasses import asdict, dataclass
 
 import numpy as np
@@ -89,10 +90,7 @@ class SensorScreen:
         self._memories, self._tank_memory, self._spike_s, self._last = (
             np.array(state[name]) for name in ("memories", "tank_memory", "spike_s", "last")
         )
-        self._episodes = [
-            Episodes([list(record) for record in saved["records"]], saved["verdict"])
-            for saved in state["episodes"]
-        ]
+        self._episodes = [Episodes(**saved) for saved in deepcopy(state["episodes"])]
 
     def _spiked(self, time_s: Floats, findings: Floats) -> Flags:
         spike_s = np.where(findings[:, checks.SPIKE] > 0, time_s, self._spike_s[:, None])
