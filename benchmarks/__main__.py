@@ -3,7 +3,16 @@
 import subprocess
 import sys
 
-TIMINGS = ("recursive", "simulation", "reading", "lts", "lasso", "kernel_ridge 2000", "commands")
+TIMINGS = (
+    "recursive",
+    "simulation",
+    "reading",
+    "lts",
+    "lasso",
+    "kernel_ridge 2000",
+    "commands",
+    "functions",
+)
 
 for timing in TIMINGS:
     name, *arguments = timing.split()

@@ -60,9 +60,12 @@ def time_first_run(folder):
         print(f"{name}: {seconds:.1f} s")
 
 
+def timed_zone(span):
+    return random_site(2024, duration_s=SPANS_S[span]).model_copy(update={"step_s": 300.0})
+
+
 def time_commands(span, folder, repeats):
-    zone = random_site(2024, duration_s=SPANS_S[span]).model_copy(update={"step_s": 300.0})
-    (folder / "zone.yaml").write_text(dump_model(zone), encoding="utf-8")
+    (folder / "zone.yaml").write_text(dump_model(timed_zone(span)), encoding="utf-8")
     print(f"A {span} at 5 minutes")
     for line in COMMANDS:
         seconds, megabytes = measure(["-m", "leaksim", *line.split()], folder, repeats)
