@@ -16,8 +16,7 @@ from leaksim.monitoring.episodes import Episodes
 from leaksim.monitoring.tank_checks import TANK_MEMORY, check_tank
 from leaksim.monitoring.watch import State
 
-# A flow that changes by this share between two readings has been switched.
-SWITCH_SHARE = 0.3
+_SWITCH_SHARE = 0.3
 _LEAP_CHANGES = 5.0
 # What is kept of the last row.
 _TIME_S, _INFLOW_M3H, _SPOILING = range(3)
@@ -31,6 +30,12 @@ class Screening:
     """(rows,): how many rows before each one have just turned out to be unusable too."""
     spiked: Flags
     """(series, rows): the reading came back from a spike, or leapt while the sensor is spiking."""
+
+
+def was_switched(flow_m3h: Floats) -> Flags:
+    """Between which neighbouring readings the flow changed as a pump or a valve changes it."""
+    larger_m3h = np.maximum(np.abs(flow_m3h[1:]), np.abs(flow_m3h[:-1]))
+    return np.abs(np.diff(flow_m3h)) > _SWITCH_SHARE * larger_m3h
 
 
 class SensorScreen:
@@ -56,9 +61,8 @@ class SensorScreen:
             excuses = may_rest and (series.instant or not self._checks_tank)
             values = np.array(series.values, dtype=float)
             checks.check_sensor(time_s, values, may_rest, excuses, most_repeats, memory, found)
-        suspect = findings[:, checks.VERDICT] > checks.SOUND
         spilled_m3 = self._check_tank(readings, time_s, findings) if self._checks_tank else None
-        suspect |= findings[:, checks.VERDICT] > checks.SOUND
+        suspect = findings[:, checks.VERDICT] > checks.SOUND
         self._mark_gaps(readings, findings)
 
         for (role, _), episodes, found in zip(
@@ -106,8 +110,6 @@ class SensorScreen:
         meters = findings[:first_level]
         inflow_m3h = np.append(self._last[_INFLOW_M3H], readings.flow_m3h("inflow"))
         self._last[_INFLOW_M3H] = inflow_m3h[-1]
-        larger_m3h = np.maximum(np.abs(inflow_m3h[1:]), np.abs(inflow_m3h[:-1]))
-        switched = np.abs(np.diff(inflow_m3h)) > SWITCH_SHARE * larger_m3h
         inflow_m3 = readings.volume_m3("inflow")
         inflow_m3[meters[:, checks.VERDICT].any(axis=0)] = np.nan
         # The balance knows a level spike better than the level's own changes do.
@@ -121,7 +123,7 @@ class SensorScreen:
             readings.storage_m3(tanks),
             inflow_m3,
             readings.volume_m3("supply") + readings.volume_m3("export"),
-            switched,
+            was_switched(inflow_m3h),
             (signs[:, None] * meters[:, checks.EXCURSION]).sum(axis=0),
             float(sum(tank.volume_m3(tank.height_m or np.nan) for tank in tanks)),
             self._tank_memory,

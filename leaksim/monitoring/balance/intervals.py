@@ -10,7 +10,7 @@ from leaksim.model.schema import epoch_s
 from leaksim.model.site import Site
 from leaksim.model.units import HOUR_S
 from leaksim.monitoring.balance.instruments import MEMORY, agitate, hold_steady, total_up
-from leaksim.monitoring.sensors import SWITCH_SHARE, Screening
+from leaksim.monitoring.sensors import Screening, was_switched
 from leaksim.monitoring.watch import State
 
 _COMPILED_FIELDS = (
@@ -77,12 +77,11 @@ class IntervalMaker:
         volumes_m3 = np.array([readings.volume_m3(role) for role in METER_ROLES])
         flows_m3h = np.array([readings.flow_m3h(role) for role in METER_ROLES])
         flows_m3h = np.where(np.isnan(flows_m3h), volumes_m3 / np.maximum(step_h, 1e-12), flows_m3h)
-        unmetered = doubted | np.isnan(volumes_m3).any(axis=0) | (step_h == 0)
-        unmetered |= self._apply_calendar(made)
         made["area_m2"] = self._area_m2(readings)
         if self._site.tanks:
             doubted |= np.abs(volumes_m3).max(axis=0) > _IMPOSSIBLE_RISE_M * made["area_m2"]
-            unmetered |= doubted
+        unmetered = doubted | np.isnan(volumes_m3).any(axis=0) | (step_h == 0)
+        unmetered |= self._apply_calendar(made)
         volumes_m3[:, unmetered] = 0
         made["inflow_m3"], made["supply_m3"], made["export_m3"] = volumes_m3
         made["unmetered"], made["spoiled_rows"] = unmetered, screening.spoiled_rows
@@ -177,9 +176,8 @@ class IntervalMaker:
             flow_m3h = np.append(self._last[_FLOWS_M3H + index], series.values)
             self._last[_FLOWS_M3H + index] = flow_m3h[-1]
             change_m3h = np.nan_to_num(np.abs(np.diff(flow_m3h)))
-            larger_m3h = np.maximum(np.abs(flow_m3h[1:]), np.abs(flow_m3h[:-1]))
             squared_m6 = (change_m3h * step_h) ** 2
-            switched = change_m3h > SWITCH_SHARE * larger_m3h
+            switched = was_switched(flow_m3h)
             # A switch at an unknown moment between spot readings has a twelfth of this variance.
             switch_m6 += squared_m6 * switched * (1 / 12 if series.instant else 1e-3)
             change_m6 += squared_m6 * ~switched

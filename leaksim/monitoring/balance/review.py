@@ -44,19 +44,9 @@ class Review:
         onsets = self._onsets(now - 3 * age_rows - 8, now - 1)
         change = self._diagnose(onsets, self.ledger.changes, now, age_rows)
         change.found_row, change.review_row = now, now + 1
-        for earlier in self.ledger.changes:
-            delay = earlier.found_row - earlier.row
-            same_onset = earlier.row - 2 * delay < change.row < earlier.found_row
-            if (
-                earlier.withdrawn_s
-                and earlier.target == "nothing"
-                and not earlier.filed
-                and same_onset
-            ):
-                # It was given up too soon.
-                self._adopt(earlier, change)
-                earlier.review_row, change = now + 1, earlier
-                break
+        if earlier := self._given_up_too_soon(change.row):
+            self._adopt(earlier, change)
+            earlier.review_row, change = now + 1, earlier
         else:
             self.ledger.changes.append(change)
         if not self._merge_trail(change, _ADDED_LOG_ODDS):
@@ -103,6 +93,15 @@ class Review:
         for change in changes:
             if copy := sized.get(id(change)):
                 change.jump, change.jump_covariance = copy.jump, copy.jump_covariance
+
+    def _given_up_too_soon(self, onset_row: int) -> Change | None:
+        """The withdrawn alarm, if any, whose onset was about this one."""
+        for earlier in self.ledger.changes:
+            withdrawn = earlier.withdrawn_s and earlier.target == "nothing" and not earlier.filed
+            delay = earlier.found_row - earlier.row
+            if withdrawn and earlier.row - 2 * delay < onset_row < earlier.found_row:
+                return earlier
+        return None
 
     def _merge_trail(self, change: Change, log_odds_each: float) -> bool:
         """A change that was misread leaves a trail of others. Try one in place of the last few."""
